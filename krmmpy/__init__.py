@@ -1,0 +1,44 @@
+"""Genomic prediction for plant and animal breeders.
+
+Names load on first use, so importing the package starts neither NumPy nor R.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "InputError": "runtime.errors",
+    "Note": "runtime.errors",
+    "Genotypes": "data.genotypes",
+    "read_genotypes": "data.readers.genotypes",
+    "read_phenotypes": "data.readers.phenotypes",
+    "read_kernel": "data.readers.kernel",
+    "simulate": "simulation.scenarios",
+    "GBLUP": "models.gblup",
+    "RKHS": "models.rkhs",
+    "BayesianRegression": "models.bayesian",
+    "NetSparse": "models.netsparse",
+    "LinSparse": "models.netsparse",
+    "Lasso": "models.lasso",
+    "SVR": "models.svr",
+    "Kernel_Ridge_MM": "mirror.krmm",
+    "Predict_kernel_Ridge_MM": "mirror.krmm",
+    "Tune_kernel_Ridge_MM": "mirror.krmm",
+    "EM_REML_MM": "mirror.krmm",
+    "BGLR": "mirror.bglr",
+    "save": "workflow.storage",
+    "load": "workflow.storage",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'krmmpy' has no attribute {name!r}")
+    return getattr(import_module(f"krmmpy.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

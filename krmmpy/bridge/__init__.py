@@ -1,0 +1,1 @@
+"""Calls into R. The only package that imports rpy2."""

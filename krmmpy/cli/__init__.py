@@ -1,0 +1,1 @@
+"""The krmmpy command. Importing it loads no numerical library."""

@@ -1,0 +1,1 @@
+"""Genotypes and phenotypes: storage, readers, quality control and alignment."""

@@ -1,0 +1,228 @@
+"""Lines × markers dosages without labels: hard calls at two bits each, anything else as floats."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from krmmpy.data import packing
+from krmmpy.runtime.compiled import spans
+from krmmpy.runtime.errors import InputError
+from krmmpy.runtime.storable import storable
+
+BLOCK_VALUES = 2**22  # how many dosages are expanded to floats at a time
+
+
+@dataclass(frozen=True)
+class MarkerSummary:
+    """Each marker's statistics over its observed calls; zeros where it has none."""
+
+    call_rate: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray  # exactly 0 for a monomorphic marker
+    lowest: float  # over all markers
+    highest: float
+
+
+@dataclass(eq=False)
+class Dosages(ABC):
+    """What both stores offer. Neither is changed once it is built."""
+
+    # Set by `shared`: a memo for work on all lines, and which of those lines these are.
+    source: "tuple[Dosages, dict[Any, Any], np.ndarray] | None" = field(
+        default=None, init=False, repr=False
+    )
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """Lines, markers."""
+
+    @abstractmethod
+    def block(self, markers: slice = slice(None), dtype: DTypeLike = np.float64) -> np.ndarray:
+        """A new markers × lines array, with NaN for a missing call."""
+
+    @abstractmethod
+    def _take_lines(self, lines: np.ndarray) -> "Dosages": ...
+
+    @abstractmethod
+    def take_markers(
+        self, markers: np.ndarray, flip: np.ndarray | None = None, ploidy: int = 2
+    ) -> "Dosages":
+        """These markers; -1 gives a missing one, and `flip` counts the other allele."""
+
+    @abstractmethod
+    def _summarise(self) -> MarkerSummary: ...
+
+    @abstractmethod
+    def fingerprints(self) -> np.ndarray:
+        """A 64-bit hash of each line, equal for lines with the same calls."""
+
+    @cached_property
+    def summary(self) -> MarkerSummary:
+        return self._summarise()
+
+    def take_lines(self, lines: np.ndarray | slice) -> "Dosages":
+        """These lines, given as positions, a mask or a slice."""
+        every = np.arange(self.shape[0])
+        rows = np.ascontiguousarray(every[lines])
+        if np.array_equal(rows, every):
+            return self
+        taken = self._take_lines(rows)
+        if self.source:
+            taken.source = (*self.source[:2], self.source[2][rows])
+        return taken
+
+    def shared(self) -> "Dosages":
+        """The same dosages, such that marker products are computed once for all their subsets."""
+        copy = self.take_markers(np.arange(self.shape[1]))
+        copy.source = (self, {}, np.arange(self.shape[0]))
+        return copy
+
+    def marker_spans(self) -> list[slice]:
+        """Runs of markers that are small enough to expand at once."""
+        return spans(self.shape[1], BLOCK_VALUES // max(self.shape[0], 1))
+
+    def _multipliers(self) -> np.ndarray:
+        return np.random.PCG64(0).random_raw(self.shape[1]) | np.uint64(1)
+
+
+@storable
+@dataclass(eq=False)
+class PackedDosages(Dosages):
+    """Hard calls in the layout of `packing`, so a memory-mapped .bed file serves as it is."""
+
+    calls: np.ndarray
+    n_lines: int
+    origin: int = 0  # the value that stands for no copies: -1 in a -1/0/1 matrix
+
+    def __post_init__(self) -> None:
+        if self.calls.dtype != np.uint8 or self.calls.shape[1:] != ((self.n_lines + 3) // 4,):
+            raise InputError(f"The packed calls do not hold {self.n_lines} lines.")
+        # Always read-only and contiguous, so that each loop is compiled once.
+        self.calls = np.ascontiguousarray(self.calls).view()
+        self.calls.flags.writeable = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_lines, len(self.calls)
+
+    @property
+    def levels(self) -> np.ndarray:
+        """The dosage that each two-bit code stands for."""
+        return packing.COPIES + self.origin
+
+    @cached_property
+    def code_counts(self) -> np.ndarray:
+        return packing.count_codes(self.calls, self.n_lines)
+
+    def block(self, markers: slice = slice(None), dtype: DTypeLike = np.float64) -> np.ndarray:
+        return self.decode(markers, np.tile(self.levels, (len(self.calls[markers]), 1)), dtype)
+
+    def decode(self, markers: slice, levels: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+        """Markers × lines, with each call replaced by its marker's entry in `levels`."""
+        values = np.empty((len(levels), self.n_lines), dtype)
+        packing.decode(self.calls[markers], np.ascontiguousarray(levels, dtype), values)
+        return values
+
+    def _take_lines(self, lines: np.ndarray) -> "PackedDosages":
+        return PackedDosages(packing.take_lines(self.calls, lines), len(lines), self.origin)
+
+    def take_markers(
+        self, markers: np.ndarray, flip: np.ndarray | None = None, ploidy: int = 2
+    ) -> Dosages:
+        calls = self.calls[markers]
+        calls[markers < 0] = 0b01010101
+        if flip is not None and flip.any():
+            if ploidy != 2:
+                return DenseDosages(self.block()).take_markers(markers, flip, ploidy)
+            homozygous = ~(calls[flip] ^ calls[flip] >> 1) & 0b01010101
+            calls[flip] ^= homozygous * 3
+        return PackedDosages(calls, self.n_lines, self.origin)
+
+    def _summarise(self) -> MarkerSummary:
+        counts = np.delete(self.code_counts, packing.MISSING, axis=1).astype(float)
+        levels = np.delete(self.levels, packing.MISSING)
+        called = counts @ np.ones(3)
+        total, squares, divisor = counts @ levels, counts @ levels**2, np.maximum(called, 1)
+        seen = levels[counts.any(axis=0)] if called.any() else np.zeros(1)
+        variance = (called * squares - total**2) / divisor**2
+        return MarkerSummary(
+            called / self.n_lines, total / divisor, variance, seen.min(), seen.max()
+        )
+
+    def fingerprints(self) -> np.ndarray:
+        return packing.hash_lines(self.calls, self._multipliers())[: self.n_lines]
+
+
+@storable
+@dataclass(eq=False)
+class DenseDosages(Dosages):
+    """Fractional dosages, polyploid counts or any other covariates."""
+
+    values: np.ndarray  # markers × lines, float32 or float64, in either memory order
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[1], self.values.shape[0]
+
+    def block(self, markers: slice = slice(None), dtype: DTypeLike = np.float64) -> np.ndarray:
+        return self.values[markers].astype(dtype)
+
+    def _take_lines(self, lines: np.ndarray) -> "DenseDosages":
+        return DenseDosages(self.values[:, lines])
+
+    def take_markers(
+        self, markers: np.ndarray, flip: np.ndarray | None = None, ploidy: int = 2
+    ) -> "DenseDosages":
+        values = self.values[markers]
+        values[markers < 0] = np.nan
+        if flip is not None:
+            values[flip] = ploidy - values[flip]
+        return DenseDosages(values)
+
+    def _summarise(self) -> MarkerSummary:
+        low, high = np.fmin.reduce(self.values, axis=1), np.fmax.reduce(self.values, axis=1)
+        if np.isinf(low).any() or np.isinf(high).any():
+            marker = np.flatnonzero(np.isinf(low) | np.isinf(high))[0]
+            raise InputError(f"Marker column {marker + 1} holds infinity.")
+        low, high = np.nan_to_num(low), np.nan_to_num(high)
+        called, shift, squares = np.zeros((3, len(low)))
+        for markers in self.marker_spans():
+            block = self.values[markers] - low[markers, None].astype(float)
+            missing = np.isnan(block)
+            block[missing] = 0
+            called[markers] = self.shape[0] - np.count_nonzero(missing, axis=1)
+            shift[markers] = block.sum(axis=1)
+            squares[markers] = np.einsum("ji,ji->j", block, block)
+        divisor = np.maximum(called, 1)
+        variance = squares / divisor - (shift / divisor) ** 2
+        return MarkerSummary(
+            called / self.shape[0], low + shift / divisor, variance, low.min(), high.max()
+        )
+
+    def fingerprints(self) -> np.ndarray:
+        hashes, multipliers = np.zeros(self.shape[0], np.uint64), self._multipliers()
+        for markers in self.marker_spans():
+            bits = np.fmin(self.values[markers], np.inf, dtype=float).view(np.uint64)
+            hashes += np.einsum("j,ji->i", multipliers[markers], bits ^ bits >> np.uint64(32))
+        return hashes
+
+
+def store_dosages(matrix: np.ndarray) -> Dosages:
+    """Copy a numeric lines × markers array (NaN = missing) into the smallest store that fits."""
+    n, p = matrix.shape
+    if matrix.dtype not in (np.float64, np.float32, np.int8, np.int32, np.int64):
+        matrix = matrix.astype(np.float32 if matrix.dtype.itemsize <= 2 else np.float64)
+    by_marker = matrix.flags.f_contiguous
+    pack = packing.pack_by_marker if by_marker else packing.pack_by_line
+    values = np.ascontiguousarray(matrix.T if by_marker else matrix).view()
+    values.flags.writeable = False
+    calls = np.empty((p, (n + 3) // 4), np.uint8)
+    for origin in (0, -1):
+        if pack(values, origin, calls):
+            return PackedDosages(calls, n, origin)
+    return DenseDosages(matrix.T.astype(np.result_type(matrix, np.float32)))

@@ -1,0 +1,88 @@
+"""Matching a new file's markers and alleles to those that a model was trained on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from krmmpy.data.dosages import Dosages
+from krmmpy.data.genotypes import Genotypes
+from krmmpy.runtime.errors import InputError, note, some
+
+MIN_OVERLAP = 0.5
+_COMPLEMENT = {"A": "T", "T": "A", "C": "G", "G": "C", "": ""}
+
+
+@dataclass(frozen=True)
+class MarkerMatch:
+    """For each training marker: its position in the new file or -1, and whether to recode it."""
+
+    positions: np.ndarray
+    flip: np.ndarray
+    ploidy: int
+
+    def apply(self, dosages: Dosages) -> Dosages:
+        if np.array_equal(self.positions, np.arange(dosages.shape[1])) and not self.flip.any():
+            return dosages
+        return dosages.take_markers(self.positions, self.flip, self.ploidy)
+
+
+def match_markers(
+    names: pd.Index, marker_map: pd.DataFrame | None, used: np.ndarray, new: Genotypes
+) -> MarkerMatch:
+    """Match by name, then by allele, and note every difference.
+
+    `used` marks the training markers that the model depends on.
+    """
+    positions = (
+        np.arange(len(names)) if names.equals(new.markers) else new.markers.get_indexer(names)
+    )
+    flip = np.zeros(len(names), bool)
+    absent, extra = used & (positions < 0), len(new.markers) - np.count_nonzero(positions >= 0)
+    remarks = {"are not in the new genotypes, and take their training means": absent}
+    if marker_map is not None and new.map is not None and marker_map is not new.map:
+        present = used & (positions >= 0)
+        ours = marker_map[["counted", "other"]].to_numpy(str)
+        theirs = new.map[["counted", "other"]].to_numpy(str)[positions]
+        flip, restranded, foreign, ambiguous = (present & m for m in _compare_alleles(ours, theirs))
+        positions[foreign] = -1
+        remarks |= {
+            "count the other allele, and are recoded": flip,
+            "are on the other strand, and are matched by complement": restranded,
+            "have other alleles than in training, and take their training means": foreign,
+            "are A/T or C/G, where a change of strand cannot be seen": ambiguous,
+        }
+    found = np.count_nonzero(used & (positions >= 0))
+    if found < MIN_OVERLAP * used.sum():
+        raise InputError(
+            f"Only {found} of the model's {used.sum()} markers match the new genotypes by name and "
+            f"alleles; at least {MIN_OVERLAP:.0%} must. The model has {some(names, 3)}; "
+            f"the new genotypes have {some(new.markers, 3)}."
+        )
+    for remark, markers in remarks.items():
+        if markers.any():
+            note(f"{markers.sum()} markers {remark}: {some(names[markers])}.")
+    if extra:
+        unknown = new.markers.difference(names, sort=False)
+        note(f"{extra} markers are not in the model, and are ignored: {some(unknown)}.")
+    return MarkerMatch(positions, flip, new.ploidy)
+
+
+def _compare_alleles(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Which markers are swapped, on the other strand, irreconcilable, and strand-ambiguous."""
+
+    def agree(pairs: np.ndarray) -> np.ndarray:
+        return ((ours == pairs) | (ours == "") | (pairs == "")).all(axis=1)
+
+    def complement(pairs: np.ndarray) -> np.ndarray:
+        letters, where = np.unique(pairs, return_inverse=True)
+        return np.array([_COMPLEMENT.get(letter, "?") for letter in letters])[where]
+
+    same, swapped = agree(theirs), agree(theirs[:, ::-1])
+    opposite = complement(theirs)
+    other_strand = ~(same | swapped)
+    same_opposite = other_strand & agree(opposite)
+    swapped_opposite = other_strand & ~same_opposite & agree(opposite[:, ::-1])
+    restranded = same_opposite | swapped_opposite
+    ambiguous = (ours[:, 0] != "") & (complement(ours)[:, 0] == ours[:, 1])
+    return (swapped & ~same) | swapped_opposite, restranded, other_strand & ~restranded, ambiguous

@@ -1,0 +1,1 @@
+"""Validation schemes, metrics, paired tests, stacking and cross-checks."""

@@ -1,0 +1,1 @@
+"""Marker products and distances, kernel functions and relationship matrices."""

@@ -1,0 +1,1 @@
+"""KRMM's and BGLR's functions under their R names."""

@@ -1,0 +1,1 @@
+"""scikit-learn estimators. Each describes a model and picks an engine."""

@@ -1,0 +1,38 @@
+"""The models by their command-line names. Reading this table loads no numerical library."""
+
+from typing import TYPE_CHECKING, Any
+
+import krmmpy
+from krmmpy.runtime.errors import InputError, one_of
+
+if TYPE_CHECKING:
+    from krmmpy.models.base import GenomicModel
+
+MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "gblup": ("GBLUP", {}),
+    "gblup-ad": ("GBLUP", {"effects": "AD"}),
+    "gblup-adaa": ("GBLUP", {"effects": "ADAA"}),
+    "rkhs": ("RKHS", {}),
+    "brr": ("BayesianRegression", {"prior": "BRR"}),
+    "bayesa": ("BayesianRegression", {"prior": "BayesA"}),
+    "bayesb": ("BayesianRegression", {"prior": "BayesB"}),
+    "bayesb-ad": ("BayesianRegression", {"prior": "BayesB", "effects": "AD"}),
+    "bayesc": ("BayesianRegression", {"prior": "BayesC"}),
+    "bl": ("BayesianRegression", {"prior": "BL"}),
+    "netsparse": ("NetSparse", {}),
+    "linsparse": ("LinSparse", {}),
+    "lasso": ("Lasso", {}),
+    "svr": ("SVR", {}),
+}
+
+
+def make_model(name: str, seed: int | None = None, **settings: Any) -> "GenomicModel":
+    """The estimator of that name. `seed` goes to the models that are random."""
+    estimator, preset = MODELS[one_of("The model", name, MODELS)]
+    model = getattr(krmmpy, estimator)(**preset)
+    known = model.get_params()
+    for setting in settings.keys() - known.keys():
+        raise InputError(f"{name} has no setting {setting!r}. It has: {', '.join(known)}.")
+    if seed is not None and "random_state" in known:
+        model.set_params(random_state=seed)
+    return model.set_params(**settings)

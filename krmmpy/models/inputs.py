@@ -1,0 +1,126 @@
+"""An estimator's X in one strict form, and what a fitted model remembers of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_array
+
+from krmmpy.data.dosages import Dosages, PackedDosages, store_dosages
+from krmmpy.data.genotypes import Genotypes, frame_numbers, text_labels
+from krmmpy.data.matching import match_markers
+from krmmpy.runtime.errors import InputError, some
+from krmmpy.runtime.storable import storable
+
+
+def numeric_matrix(X: Any) -> np.ndarray:
+    """A non-empty 2-D array of numbers, which may hold NaN."""
+    values = frame_numbers(X) if isinstance(X, pd.DataFrame) else X
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(float).filled(np.nan)
+    if (
+        type(values) is np.ndarray
+        and values.ndim == 2
+        and values.size
+        and values.dtype.kind in "if"
+    ):
+        return values
+    return check_array(values, ensure_all_finite=False)
+
+
+@dataclass
+class MarkerLines:
+    """Dosages with whatever labels they came with."""
+
+    dosages: Dosages
+    ids: pd.Index | None = None
+    genotypes: Genotypes | None = None  # there when the markers have names
+
+    @classmethod
+    def of(cls, X: Any) -> "MarkerLines":
+        if isinstance(X, Genotypes):
+            if 0 in X.shape:
+                raise InputError(f"The genotypes are empty: {X!r}.")
+            return cls(X.dosages, X.ids, X)
+        if isinstance(X, Dosages):
+            return cls(X)
+        dosages = store_dosages(numeric_matrix(X))
+        if not isinstance(X, pd.DataFrame):
+            return cls(dosages)
+        if isinstance(X.columns, pd.RangeIndex):
+            return cls(dosages, text_labels(X.index))
+        # A frame may repeat a line for each of its records, which Genotypes may not.
+        return cls(
+            dosages, text_labels(X.index), Genotypes(dosages, pd.RangeIndex(len(X)), X.columns)
+        )
+
+    def __len__(self) -> int:
+        return self.dosages.shape[0]
+
+    @property
+    def width(self) -> int:
+        return self.dosages.shape[1]
+
+    def joining_ids(self, y: Any) -> pd.Index | None:
+        """The IDs to join y by; None if the rows are already one for each record."""
+        if self.ids is None or self.ids.is_unique:
+            return self.ids
+        versions = pd.Series(self.dosages.fingerprints()).groupby(self.ids).nunique()
+        labelled = isinstance(y, pd.Series | pd.DataFrame)
+        if (versions > 1).any() or (labelled and not self.ids.equals(text_labels(y.index))):
+            raise InputError(
+                "The genotypes have duplicate line IDs: "
+                f"{some(self.ids[self.ids.duplicated()].unique())}. Rename or remove the copies."
+            )
+        return None
+
+    def training(self, rows: np.ndarray) -> "tuple[MarkerPanel, Dosages]":
+        dosages = self.dosages.take_lines(rows)
+        summary, named = dosages.summary, self.genotypes
+        if not (summary.variance > 0).any():
+            raise InputError(f"No marker varies among the {len(rows)} phenotyped lines.")
+        panel = MarkerPanel(
+            names=None if named is None else named.markers,
+            map=None if named is None else named.map,
+            used=summary.variance > 0,
+            missing_share=float(1 - summary.call_rate.mean()),
+            lowest=float(summary.lowest),
+        )
+        return panel, dosages
+
+
+@storable
+@dataclass(eq=False)
+class MarkerPanel:
+    """The markers that a model was trained on."""
+
+    names: pd.Index | None
+    map: pd.DataFrame | None
+    used: np.ndarray  # False where the marker was monomorphic or never called
+    missing_share: float
+    lowest: float
+
+    def series(self, values: np.ndarray, name: str) -> pd.Series:
+        return pd.Series(values, self.names, name=name)
+
+    def align(self, lines: MarkerLines, model: str) -> Callable[[slice], Dosages]:
+        """A function from a run of the lines to their dosages at the training markers."""
+        dosages = lines.dosages
+        if not isinstance(dosages, PackedDosages):
+            _ = dosages.summary  # refuses infinity
+        elif dosages.origin < 0 <= self.lowest:
+            raise InputError(
+                "These genotypes are coded -1/0/1, but the model was trained on dosages that "
+                "start at 0. Add 1 to them, and give a missing call as NaN."
+            )
+        if self.names is not None and lines.genotypes is not None:
+            match = match_markers(self.names, self.map, self.used, lines.genotypes)
+            return lambda batch: match.apply(dosages.take_lines(batch))
+        if lines.width != len(self.used):
+            raise InputError(
+                f"X has {lines.width} features, but {model} is expecting {len(self.used)} features "
+                "as input. Markers are matched by name only when both sides have names."
+            )
+        return dosages.take_lines

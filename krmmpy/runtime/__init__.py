@@ -1,0 +1,1 @@
+"""Errors, threads, progress and other services that every layer uses."""

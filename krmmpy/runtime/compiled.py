@@ -1,0 +1,56 @@
+"""Compiling hot loops and spreading them over threads.
+
+Loops release the GIL and run on plain Python threads that end with the call. numba's own
+thread pools are avoided: one kills forked R workers, and the other is not thread-safe.
+"""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+import scipy.linalg  # noqa: F401  Loaded first, so that the controller finds SciPy's BLAS too.
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Sums may be reordered, which lets them vectorise; NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+}
+jit: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, **_OPTIONS)
+inline: Callable[[Callable[..., Any]], Any] = numba.njit(inline="always", **_OPTIONS)
+
+
+@cache
+def blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def thread_count() -> int:
+    """As many threads as BLAS may use, so OMP_NUM_THREADS and joblib's limits govern both."""
+    return min((library.num_threads for library in blas().lib_controllers), default=1)
+
+
+def thread_map(
+    job: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> list[Result]:
+    """Apply `job` to each item, in threads, and return the results in order."""
+    items = list(items)
+    threads = min(threads or thread_count(), len(items))
+    if threads <= 1:
+        return [job(item) for item in items]
+    context = copy_context()
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(lambda item: context.copy().run(job, item), items))
+
+
+def spans(length: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` that cover range(length)."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]

@@ -1,0 +1,1 @@
+"""REML solvers. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""From files to joined data to a ranked table; saving and loading."""
