@@ -1,6 +1,10 @@
 """The classes that a saved model may hold. Loading builds these and nothing else."""
 
+from importlib import import_module
+from pathlib import Path
 from typing import TypeVar
+
+import krmmpy
 
 Class = TypeVar("Class", bound=type)
 
@@ -11,8 +15,27 @@ def storable(cls: Class) -> Class:
     """Admit a dataclass or estimator to model files.
 
     Its name and attribute names become part of the file format. Attributes may hold None,
-    numbers, text, arrays, pandas objects, other storables, and lists or text-keyed dicts of
-    these. Cached properties and dataclass fields with `init=False` are not saved.
+    numbers, text, arrays, pandas objects, other storables, and lists, tuples or text-keyed dicts
+    of these. Cached properties and dataclass fields with `init=False` are not saved.
+
+    Loading calls a dataclass's `__post_init__`, which is the place to refuse arrays whose shapes
+    disagree: compiled loops check no bounds.
     """
+    if STORABLE.setdefault(cls.__name__, cls).__module__ != cls.__module__:
+        raise TypeError(f"Two storable classes are named {cls.__name__}.")
     STORABLE[cls.__name__] = cls
     return cls
+
+
+def storable_class(name: str) -> type:
+    """The storable class of that name. Only krmmpy's own modules are imported to find it."""
+    if name not in STORABLE and name in krmmpy.__all__:
+        getattr(krmmpy, name)
+    if name not in STORABLE:
+        package = Path(krmmpy.__file__).parent
+        for source in sorted(package.rglob("*.py")):
+            if b"\n@storable" in source.read_bytes():
+                import_module(".".join(source.relative_to(package.parent).with_suffix("").parts))
+    if name not in STORABLE:
+        raise ValueError(f"it holds a {name!r}, which this version of krmmpy does not have")
+    return STORABLE[name]

@@ -1,0 +1,115 @@
+"""Saving and loading models: an uncompressed ZIP archive of `model.json` and NumPy arrays."""
+
+import io
+import json
+import os
+import zipfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+import krmmpy
+from krmmpy.runtime.errors import InputError
+from krmmpy.runtime.files import FilePath, replacing
+from krmmpy.runtime.memory import check_memory
+from krmmpy.runtime.storable import STORABLE
+from krmmpy.workflow.encoding import Decoder, Encoder
+
+FORMAT = "krmmpy model"
+VERSION = 1
+_MANIFEST = "model.json"
+
+
+def save(model: Any, file: FilePath | BinaryIO) -> None:
+    """Write a fitted model to a path, whole or not at all, or to a binary file object.
+
+    >>> import io, krmmpy as kp
+    >>> X = [[0, 1, 2], [2, 1, 0], [1, 1, 2], [0, 2, 0], [2, 0, 1]]
+    >>> model, file = kp.GBLUP().fit(X, [1.0, 3.0, 1.5, 2.0, 2.5]), io.BytesIO()
+    >>> kp.save(model, file)
+    >>> bool((kp.load(file).predict(X) == model.predict(X)).all())
+    True
+    """
+    if STORABLE.get(type(model).__name__) is not type(model):
+        raise InputError(f"save takes a krmmpy model and then a file, not {type(model).__name__}.")
+    if not _is_fitted(model):
+        raise InputError(f"This {type(model).__name__} is not fitted, so there is nothing to save.")
+    encoder = Encoder()
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": krmmpy.__version__,
+        "model": encoder.encode(model),
+    }
+    with ExitStack() as stack:
+        if isinstance(file, str | os.PathLike):
+            file = stack.enter_context(replacing(file))
+        archive = stack.enter_context(zipfile.ZipFile(file, "w"))
+        # Entries carry no date, so the same model always gives the same bytes.
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
+        for number, array in enumerate(encoder.arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def load(file: FilePath | BinaryIO) -> Any:
+    """Read a model that `save` wrote. Nothing in the file is ever run as code."""
+    if not isinstance(file, str | os.PathLike):
+        return _load(file, "The data")
+    try:
+        with Path(file).open("rb") as stream:
+            return _load(stream, os.fspath(file))
+    except OSError as error:
+        raise InputError(f"Cannot read the model {file}: {error.strerror}.") from error
+
+
+def _load(stream: BinaryIO, name: str) -> Any:
+    size = stream.seek(0, io.SEEK_END)
+    check_memory(size, f"Loading {name}", "Use a machine with more memory.")
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            manifest = _manifest(archive, size)
+            if manifest["version"] <= VERSION:
+                return _model(archive, manifest, size)
+    except Exception as error:  # whatever a damaged file makes a library raise
+        raise InputError(
+            f"{name} is not a krmmpy model, or is damaged ({str(error)[:200].rstrip('.')})."
+        ) from error
+    raise InputError(
+        f"{name} is in model format {manifest['version']}, and this krmmpy reads up to format "
+        f"{VERSION}. Upgrade krmmpy."
+    )
+
+
+def _manifest(archive: zipfile.ZipFile, size: int) -> dict[str, Any]:
+    members = archive.infolist()
+    # Without compression or overlap, the contents can be no larger than the file.
+    if any(member.compress_type != zipfile.ZIP_STORED for member in members):
+        raise ValueError("its contents are compressed")
+    if sum(max(member.file_size, member.compress_size) for member in members) > size:
+        raise ValueError("its contents are larger than the file")
+    check_memory(40 * archive.getinfo(_MANIFEST).file_size, "Its description", "")
+    manifest = json.loads(archive.read(_MANIFEST))
+    if manifest["format"] != FORMAT or type(manifest["version"]) is not int:
+        raise ValueError("it is of another format")
+    return manifest
+
+
+def _model(archive: zipfile.ZipFile, manifest: dict[str, Any], size: int) -> Any:
+    def read_array(number: int) -> np.ndarray:
+        with archive.open(f"{number}.npy") as member:
+            array = np.lib.format.read_array(member, allow_pickle=False)
+            if member.read(1) or max((array.size, *array.shape)) > size:
+                raise ValueError(f"array {number} does not have the size that it states")
+        return array
+
+    model = Decoder(read_array).decode(manifest["model"])
+    if type(model) not in STORABLE.values() or not _is_fitted(model):
+        raise ValueError("it holds no fitted model")
+    return model
+
+
+def _is_fitted(model: Any) -> bool:
+    return not hasattr(model, "__sklearn_is_fitted__") or model.__sklearn_is_fitted__()
