@@ -1,0 +1,1 @@
+"""Reading genotypes, phenotypes and kernels from the files that breeders have."""

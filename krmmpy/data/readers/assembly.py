@@ -1,0 +1,142 @@
+"""Putting blocks of dosages and their markers' descriptions together as Genotypes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from krmmpy.data.dosages import DenseDosages, Dosages, PackedDosages, store_dosages
+from krmmpy.data.genotypes import Genotypes
+from krmmpy.runtime.errors import InputError, some
+from krmmpy.runtime.memory import check_memory
+
+LINES, MARKERS = 0, 1
+
+
+class Stack:
+    """Blocks of lines or of markers, each packed as it arrives if it holds hard calls.
+
+    Every block of lines but the last must have a multiple of four.
+    """
+
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
+        self.blocks: list[Dosages] = []
+        self._held = 0
+
+    def add(self, values: np.ndarray) -> None:
+        """Take the next rows of a file, which are lines or markers as `axis` says."""
+        block = store_dosages(values if self.axis == LINES else values.T)
+        self.blocks.append(block)
+        self._held += values.size // 4 if isinstance(block, PackedDosages) else values.nbytes
+        _check_room(self._held)  # for joining
+
+    def joined(self) -> Dosages:
+        """All blocks as one store. The stack is emptied on the way, to bound memory."""
+        shape = list(self.blocks[0].shape)
+        shape[self.axis] = sum(block.shape[self.axis] for block in self.blocks)
+        n, p = shape
+        packed = [block for block in self.blocks if isinstance(block, PackedDosages)]
+        origin = min((block.origin for block in packed), default=0)
+        if len(packed) == len(self.blocks) and not any(
+            block.origin > origin and block.summary.highest == 2 for block in packed
+        ):
+            del packed
+            calls = np.empty((p, (n + 3) // 4), np.uint8)
+            return PackedDosages(self._fill(calls, lambda block: _calls(block, origin)), n, origin)
+        dense = [block.values.dtype for block in self.blocks if isinstance(block, DenseDosages)]
+        dtype = np.result_type(np.float32, *set(dense))
+        _check_room(n * p * dtype.itemsize)
+        return DenseDosages(self._fill(np.empty((p, n), dtype), lambda b: b.block(dtype=dtype)))
+
+    def _fill(self, target: np.ndarray, part_of: Any) -> np.ndarray:
+        view, start = (target if self.axis == MARKERS else target.T), 0
+        self.blocks.reverse()
+        while self.blocks:
+            part = part_of(self.blocks.pop())
+            part = part if self.axis == MARKERS else part.T
+            view[start : start + len(part)] = part
+            start += len(part)
+        return target
+
+
+def _check_room(needed: float) -> None:
+    check_memory(
+        needed,
+        "Holding these genotypes",
+        "Use fewer markers, or a PLINK .bed file of hard calls, which is not held in memory.",
+    )
+
+
+def _calls(block: Any, origin: int) -> np.ndarray:
+    """A packed block's calls, counted from `origin`."""
+    if block.origin != origin:
+        block = store_dosages(block.block(dtype=np.float32).T - origin)
+    return block.calls
+
+
+def marker_map(chrom: Any, pos: Any, counted: Any, other: Any) -> pd.DataFrame:
+    """`Genotypes.map` from its columns, of which any but `counted` may be one value."""
+    frame = pd.DataFrame({"chrom": chrom, "pos": pos, "counted": counted, "other": other})
+    frame["pos"] = pd.to_numeric(frame["pos"], errors="coerce").astype(float)
+    for column in ("counted", "other"):
+        frame[column] = frame[column].astype(str).str.upper()
+    return frame
+
+
+def finish(
+    source: object,
+    dosages: Dosages,
+    ids: Sequence[str],
+    names: Sequence[str],
+    markers: pd.DataFrame | None,
+    *,
+    coding: str,
+    ploidy: int = 2,
+    history: Sequence[str] = (),
+    multiallelic: np.ndarray | None = None,
+) -> Genotypes:
+    """Name the nameless markers, drop those that cannot be used, and check the labels."""
+    history, labels = list(history), pd.Index(names, dtype=str)
+    dropped = np.zeros(len(labels), bool) if multiallelic is None else multiallelic
+    if dropped.any():
+        history.append(
+            f"Skipped {dropped.sum()} markers with more than two alleles: {some(labels[dropped])}."
+        )
+    if markers is not None and markers["pos"].notna().any():
+        labels = _distinct_names(labels, markers, history)
+        if (copies := labels.duplicated()).any():
+            raise InputError(f"{source} lists these markers twice: {some(labels[copies])}.")
+    for kind, texts in (("line", list(ids)), ("marker", list(labels))):
+        if "" in texts:
+            raise InputError(f"{source}: {kind} number {texts.index('') + 1} has no name.")
+    if dropped.all() or not len(ids):
+        raise InputError(" ".join([f"{source} holds no usable genotypes.", *history]))
+    if markers is not None:
+        markers = markers.set_axis(labels)[~dropped]
+    if dropped.any():
+        dosages, labels = dosages.take_markers(np.flatnonzero(~dropped)), labels[~dropped]
+    try:
+        return Genotypes(dosages, pd.Index(ids), labels, markers, ploidy, coding, history)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _distinct_names(names: pd.Index, markers: pd.DataFrame, history: list[str]) -> pd.Index:
+    """Names that the same markers get in any format: by position, then by alleles too."""
+
+    def place(marker: Any) -> str:
+        return f"{marker.chrom}:{marker.pos:.0f}"
+
+    labels = names.to_numpy(object, copy=True)
+    if (nameless := names.isin(["", "."])).any():
+        labels[nameless] = [place(marker) for marker in markers[nameless].itertuples()]
+        history.append(f"Named {nameless.sum()} markers that have no ID as chromosome:position.")
+    if (shared := pd.Index(labels).duplicated(keep=False)).any():
+        labels[shared] = [
+            ":".join([place(marker), *sorted([marker.counted, marker.other])])
+            for marker in markers[shared].itertuples()
+        ]
+        history.append(f"Named {shared.sum()} markers that share an ID by position and alleles.")
+    return pd.Index(labels, dtype=str)

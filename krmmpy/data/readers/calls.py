@@ -1,0 +1,152 @@
+"""Turning the cells of a genotype table, numbers or letters, into dosages."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from krmmpy.data.dosages import DenseDosages, Dosages, PackedDosages
+from krmmpy.data.readers.spelling import NO_NUMBER, Declared, declaring, number
+from krmmpy.runtime.compiled import jit
+from krmmpy.runtime.errors import InputError
+
+_NO_CALL = NO_NUMBER | {"n", "nn", "./.", ".|.", "nocall", "nc", "failed", "---", "??", "-/-"}
+_NO_ALLELE = {"N", "-", ".", "?", "0"}
+_IUPAC = {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC"}
+_LETTERS = re.compile(r"[ACGTBDIN?.+-]{1,12}|[ACGTBDIN?.0+-]+([/|: _][ACGTBDIN?.0+-]+)+|00")
+_VCF_CALL = re.compile(r"[01.]([/|][01.])+")
+
+
+def numbers_of(words: list[str], missing: Declared) -> tuple[np.ndarray, np.ndarray]:
+    """Each word's dosage, and whether it is neither a number nor a missing call."""
+    try:
+        values = np.array(words, float)
+    except ValueError:
+        values = np.array([_dosage(word) for word in words])
+    unread = ~np.isfinite(values)
+    for i in np.flatnonzero(unread):
+        word = words[i]
+        unread[i] = not (is_missing(word, missing) or _VCF_CALL.fullmatch(word))
+    values[np.isinf(values) | np.isin(values, missing.numbers)] = np.nan
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    return (narrow if np.array_equal(narrow, values, equal_nan=True) else values), unread
+
+
+def is_missing(word: str, missing: Declared) -> bool:
+    return word.lower() in _NO_CALL or word in missing.words
+
+
+def _dosage(word: str) -> float:
+    try:
+        return float(word.replace(",", "."))  # no dosage has thousands
+    except ValueError:
+        return word.count("1") if _VCF_CALL.fullmatch(word) and "." not in word else number(word)
+
+
+def settle_numbers(source: str, dosages: Dosages) -> tuple[Dosages, int, str]:
+    """Dosages that start at 0, their ploidy, and the coding that they came in."""
+    low, high = dosages.summary.lowest, dosages.summary.highest
+    if isinstance(dosages, PackedDosages):
+        if dosages.origin < 0:
+            return replace(dosages, origin=0), 2, "-1/0/1, read as 0/1/2"
+        return (dosages, 1, "0/1") if high == 1 else (dosages, 2, "0/1/2")
+    assert isinstance(dosages, DenseDosages)
+    whole, inner_low, inner_high = True, np.inf, -np.inf
+    for markers in dosages.marker_spans():
+        block = dosages.values[markers]
+        whole = whole and not (np.abs(block - np.rint(block)) > 0).any()
+        inner_low = block.min(initial=inner_low, where=block > low)
+        inner_high = block.max(initial=inner_high, where=block < high)
+    if (
+        low < 0
+        and low % 1 == 0
+        and (low, high <= 1) != (-1, True)
+        and (inner_low >= 0 or low <= -9 and inner_low >= -1)
+    ):
+        raise _undeclared(source, low)
+    if high >= 5 and high % 1 == 0 and high not in (6, 8) and inner_high <= max(2, high / 2):
+        raise _undeclared(source, high)
+    if low == -1 and high <= 1:
+        np.add(dosages.values, 1, out=dosages.values)
+        return DenseDosages(dosages.values), 2, "dosages from -1 to 1, read as 0 to 2"
+    if low < 0 or high > 12:
+        return dosages, 2, "numbers, as given"
+    ploidy = 1 if high <= 1 else 2 * int(np.ceil(high / 2 - 0.01))
+    kind = "allele counts" if whole else "fractional dosages"
+    return dosages, ploidy, f"{kind} from 0 to {ploidy}"
+
+
+def _undeclared(source: str, value: float) -> InputError:
+    return InputError(
+        f"{source} holds {value:g}, which does not fit its other dosages. If that stands for a "
+        f"missing call, give {declaring('missing', f'{value:g}')}."
+    )
+
+
+@dataclass
+class Alleles:
+    """The alleles of letter calls. Each has a number; 0 is one that has not been seen."""
+
+    missing: Declared
+    any_spelling: bool = False  # whether calls are pairs of arbitrary alleles, as in a .ped file
+    indels: bool = False  # whether "-" is an allele and "0" the heterozygote +/-, as in HapMap
+
+    def __post_init__(self) -> None:
+        self.numbers: dict[str, int] = {"": 0}
+        self.ploidies: set[int] = set()
+        self.bare_heterozygotes = False
+
+    def number_of(self, allele: str) -> int:
+        return self.numbers.setdefault(allele, len(self.numbers))
+
+    def names(self, numbers: np.ndarray) -> np.ndarray:
+        return np.array(list(self.numbers), object)[numbers]
+
+    def parse(self, word: str) -> tuple[int, int, int, int]:
+        """Two alleles and the copies of each. No copies is a missing call, and -1 is no call."""
+        call = word.upper()
+        if self.indels and call in ("-", "--", "0") and word not in self.missing.words:
+            call = "+-" if call == "0" else "--"
+        elif is_missing(word, self.missing):
+            return 0, 0, 0, 0
+        if call == "H":
+            self.bare_heterozygotes = True
+            return 0, 0, 1, 1
+        call = _IUPAC.get(call, call)
+        if not (self.any_spelling or _LETTERS.fullmatch(call)):
+            return 0, 0, -1, -1
+        parts = call.split(" ") if self.any_spelling else re.split("[/|: _]", call)
+        parts = parts if len(parts) > 1 else list(call * 2 if len(call) == 1 else call)
+        if set(parts) & (_NO_ALLELE - {"-"} if self.indels else _NO_ALLELE):
+            return 0, 0, 0, 0
+        first, last = min(parts), max(parts)
+        if set(parts) != {first, last}:
+            return 0, 0, -1, -1
+        self.ploidies.add(len(parts))
+        copies = parts.count(first)
+        second = 0 if first == last else self.number_of(last)
+        return self.number_of(first), second, copies, len(parts) - copies
+
+
+@jit
+def count_letters(
+    codes: np.ndarray, calls: np.ndarray, seen: np.ndarray, by_marker: bool, values: np.ndarray
+) -> None:
+    """Set `values` to the copies of any allele but each marker's first.
+
+    `calls` has `Alleles.parse` of each word. `seen` has each marker's first, second and any
+    further allele, and is updated.
+    """
+    for row in range(codes.shape[0]):
+        for column in range(codes.shape[1]):
+            j, word = np.uint64(row if by_marker else column), np.uint32(codes[row, column])
+            a, b, of_a, of_b = calls[word, 0], calls[word, 1], calls[word, 2], calls[word, 3]
+            first, second = seen[j, 0], seen[j, 1]
+            if (a != 0) & (a != first) & (a != second) | (b != 0) & (b != first) & (b != second):
+                for allele in (a, b):
+                    if allele and allele != seen[j, 0] and allele != seen[j, 1]:
+                        seen[j, 0 if not seen[j, 0] else 1 if not seen[j, 1] else 2] = allele
+                first = seen[j, 0]
+            copies = 1 if a == 0 else of_b if a == first else of_a
+            values[row, column] = copies if of_a else np.nan

@@ -1,0 +1,191 @@
+"""Genotypes in tables: either orientation, HapMap, and PLINK's .raw and .ped."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from krmmpy.data.dosages import Dosages, store_dosages
+from krmmpy.data.genotypes import Genotypes, frame_numbers
+from krmmpy.data.readers.assembly import LINES, MARKERS, Stack, finish, marker_map
+from krmmpy.data.readers.calls import Alleles, count_letters, is_missing, numbers_of, settle_numbers
+from krmmpy.data.readers.cells import Cells, cell_blocks
+from krmmpy.data.readers.layout import Layout
+from krmmpy.data.readers.spelling import Declared, as_text, declaring
+from krmmpy.data.readers.tables import Table
+from krmmpy.runtime.errors import InputError, some
+from krmmpy.runtime.progress import task
+
+
+def read_table(table: Table, layout: Layout, missing: Declared) -> Genotypes:
+    names = table.header[layout.n_labels :]
+    if not names:
+        raise InputError(f"{table.source} has no columns of calls, only {some(table.header)}.")
+    reading = TableReading(table, layout, names, Alleles(missing, indels=layout.hapmap))
+    if (frame := _numeric_calls(table, layout)) is None:
+        return reading.read(cell_blocks(table, layout.n_labels))
+    values = frame_numbers(frame)
+    if missing.numbers:
+        values = np.where(np.isin(values, missing.numbers), np.nan, values)
+    assert table.frame is not None
+    labels = table.frame.iloc[:, : layout.n_labels - 1].itertuples(name=None)
+    reading.labels = [list(map(as_text, row)) for row in labels]
+    return reading.genotypes(store_dosages(values if layout.axis == LINES else values.T))
+
+
+def _numeric_calls(table: Table, layout: Layout) -> pd.DataFrame | None:
+    """The calls, if they are numbers already."""
+    if table.frame is None or table.frame.empty:
+        return None
+    frame = table.frame.iloc[:, layout.n_labels - 1 :]
+    return frame if all(map(pd.api.types.is_numeric_dtype, set(frame.dtypes))) else None
+
+
+@dataclass
+class TableReading:
+    """What is known of a table while its blocks go by."""
+
+    table: Table
+    layout: Layout
+    columns: list[str]  # the names of the columns of calls
+    alleles: Alleles
+    letters: bool | None = None  # unknown until the first call that is not missing
+    labels: list[list[str]] = field(default_factory=list)
+    seen: list[np.ndarray] = field(default_factory=list)  # by block; see `count_letters`
+
+    def read(self, blocks: Iterable[Cells], places: pd.DataFrame | None = None) -> Genotypes:
+        stack = Stack(self.layout.axis)
+        with task("Reading genotypes") as advance:
+            for cells in blocks:
+                self.labels += cells.labels
+                stack.add(self._decode(cells))
+                advance(len(cells.rows))
+        if not self.labels:
+            raise InputError(f"{self.table.source} has no rows below its header.")
+        return self.genotypes(stack.joined(), places)
+
+    def _decode(self, cells: Cells) -> np.ndarray:
+        by_marker = self.layout.axis == MARKERS
+        if by_marker or not self.seen:
+            pairs = self._declared(cells.labels) if by_marker else [[]] * len(self.columns)
+            slots = [[*map(self.alleles.number_of, pair), 0, 0, 0][:3] for pair in pairs]
+            self.seen.append(np.array(slots, np.int32))
+        if not self.letters:
+            values, unread = numbers_of(cells.words, self.alleles.missing)
+            if self.letters is None and (unread.any() or not np.isnan(values).all()):
+                counts = np.bincount(cells.codes.ravel())
+                self.letters = bool(counts[unread].sum() > counts[~np.isnan(values)].sum())
+            if not self.letters:
+                self._refuse(cells, unread, "a dosage")
+                return values.take(cells.codes)
+        calls = np.array([self.alleles.parse(word) for word in cells.words], np.int32)
+        self._refuse(cells, calls[:, 2] < 0, "a call of one or two alleles")
+        values = np.empty(cells.codes.shape, np.float32)
+        count_letters(cells.codes, calls, self.seen[-1], by_marker, values)
+        return values
+
+    def _refuse(self, cells: Cells, unread: np.ndarray, expected: str) -> None:
+        if unread.any():
+            row, column, word = cells.first_of(unread)
+            raise self.table.fault(
+                row,
+                self.columns[column],
+                f"{word[:40]!r} is not {expected}. If it stands for a missing call, "
+                f"give {declaring('missing', word[:40])}.",
+            )
+
+    def _declared(self, labels: list[list[str]]) -> Iterator[list[str]]:
+        """Each marker's alleles as the table declares them, with the counted one second."""
+        roles = self.layout.roles
+        columns = [roles[role] for role in ("alleles", "other", "counted") if role in roles]
+        for row in labels:
+            text = "/".join(row[column] for column in columns).upper().strip("[]")
+            alleles = dict.fromkeys(re.split("[/,|>]", text))
+            yield [
+                allele
+                for allele in alleles
+                if not is_missing(allele, self.alleles.missing)
+                or (allele == "-" and self.alleles.indels)
+            ]
+
+    def _column(self, role: str) -> list[str]:
+        column = self.layout.roles.get(role)
+        return ["" if column is None else row[column] for row in self.labels]
+
+    def genotypes(self, dosages: Dosages, places: pd.DataFrame | None = None) -> Genotypes:
+        """`places` has the markers' chromosomes and positions, if another file gives them."""
+        source, by_marker = self.table.source, self.layout.axis == MARKERS
+        ids, names = self._column("name"), self.columns
+        chrom, pos = ("", np.nan) if places is None else (places["chrom"], places["pos"])
+        if by_marker:
+            ids, names, chrom, pos = names, ids, self._column("chrom"), self._column("pos")
+        history, multiallelic = [], None
+        if self.letters:
+            seen = np.concatenate(self.seen)
+            multiallelic = seen[:, 2] > 0
+            dosages, ploidy, coding, pairs = self._settle_letters(dosages, seen[:, :2])
+        else:
+            dosages, ploidy, coding = settle_numbers(source, dosages)
+            declared = self._declared(self.labels) if by_marker else [[]] * len(names)
+            pairs = np.array([[*pair, "", ""][:2] for pair in declared], object)
+            if self.layout.raw:
+                names, pairs = _raw_markers(names)
+            elif pairs.any():
+                history.append("Took the numbers as copies of each marker's second allele.")
+            if pairs.any() and ploidy == 1:
+                ploidy, coding = 2, coding.replace("0/1", "0/1/2").replace("to 1", "to 2")
+        markers = None
+        if pairs.any() or {"chrom", "pos"} & set(self.layout.roles):
+            markers = marker_map(chrom, pos, pairs[:, 1], pairs[:, 0])
+        return finish(
+            source,
+            dosages,
+            ids,
+            names,
+            markers,
+            coding=coding,
+            ploidy=ploidy,
+            history=history,
+            multiallelic=multiallelic,
+        )
+
+    def _settle_letters(
+        self, dosages: Dosages, seen: np.ndarray
+    ) -> tuple[Dosages, int, str, np.ndarray]:
+        """Choose the counted alleles by a rule that does not depend on the lines' order."""
+        if len(self.alleles.ploidies) > 1:
+            lengths = " and ".join(map(str, sorted(self.alleles.ploidies)))
+            raise InputError(f"{self.table.source} mixes calls of {lengths} alleles.")
+        ploidy, pairs = max(self.alleles.ploidies, default=2), self.alleles.names(seen)
+        letters = set(self.alleles.numbers) - {""}
+        undeclared = np.ones(len(pairs), bool)
+        if self.layout.axis == MARKERS:
+            undeclared = np.array([not pair for pair in self._declared(self.labels)])
+        flip = undeclared & (pairs[:, 1] != "") & (pairs[:, 0] > pairs[:, 1])
+        rule = "alphabetically later" if undeclared.all() else "second declared"
+        coding = f"letters, counting each marker's {rule} allele"
+        if letters <= {"A", "B"} and ("B" in letters or self.alleles.bare_heterozygotes):
+            flip, coding = pairs[:, 0] == "B", "AA/AB/BB, counting B"
+            pairs[:] = "A", "B"
+        else:
+            pairs[flip] = pairs[flip, ::-1]
+        if flip.any():
+            dosages = dosages.take_markers(np.arange(len(flip)), flip, ploidy)
+        return dosages, ploidy, coding, pairs
+
+
+def _raw_markers(columns: list[str]) -> tuple[list[str], np.ndarray]:
+    """The names, and the other and counted alleles, in PLINK's `m1_G` or `m1_G(/A)`."""
+    names, pairs = [], []
+    for column in columns:
+        head, _, other = column.removesuffix(")").partition("(/")
+        name, _, counted = head.rpartition("_") if "_" in head else (head, "", "")
+        if counted == "HET":
+            raise InputError(f"{column} is a dominance column. Export with PLINK's A, not AD.")
+        if counted in ("0", "."):  # one allele was seen; unless it is named, it matches nothing
+            counted, other = ("", other) if other else ("0", "0")
+        names.append(name)
+        pairs.append(["" if other == "." else other, counted])
+    return names, np.array(pairs, object)

@@ -1,0 +1,75 @@
+"""Reading columns of text as numbers, whichever decimal mark the table uses."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from krmmpy.data.readers.spelling import NO_NUMBER, Declared, declaring, number
+from krmmpy.data.readers.tables import Table
+
+
+class NumberColumns:
+    """The decimal mark is the one that a column's cells show, or else the table's."""
+
+    def __init__(self, table: Table, cells: pd.DataFrame, missing: Declared) -> None:
+        self.table, self.cells, self.missing = table, cells, missing
+
+    def read(self, column: str, *, strict: bool, required: bool = False) -> np.ndarray | None:
+        """The column's numbers, or None if it is text.
+
+        A column with some text is text, unless it is `strict` and either mostly numbers or
+        `required` to be numbers: then that is an error.
+        """
+        codes, words = pd.factorize(self.cells[column])
+        readings = _readings(words)
+        absent = words.str.lower().isin(NO_NUMBER) | words.isin(self.missing.words)
+        absent |= np.isin(readings, self.missing.numbers).any(axis=0)
+        readings[:, absent] = np.nan
+        readable, filled = ~np.isnan(readings)[:, codes], ~absent[codes]
+        if not required and 2 * readable.any(axis=0).sum() < filled.sum():
+            return None
+        by_point, by_comma = readable.sum(axis=1)
+        values = readings[int(by_comma > by_point), codes]
+        faulty = filled & np.isnan(values)
+        if faulty.any():
+            if not strict:
+                return None
+            word = words[codes[faulty.argmax()]][:40]
+            raise self.table.fault(
+                self.cells.index[faulty.argmax()],
+                column,
+                f"{word!r} is not a number like the others. Correct it or, if it stands for a "
+                f"missing value, give {declaring('missing', word)}.",
+            )
+        differs = filled & (readings[0] != readings[1])[codes]
+        if by_point != by_comma or not differs.any():
+            return values
+        word = words[codes[differs.argmax()]]
+        if (mark := self._mark(word)) is not None:
+            return readings[".,".index(mark), codes]
+        if not strict:
+            return None
+        raise self.table.fault(
+            self.cells.index[differs.argmax()],
+            column,
+            f"{word!r} could be {number(word):g} or {number(word, ','):g}. Save the table as "
+            ".xlsx, or with commas between cells, decimal points and no thousands separators.",
+        )
+
+    def _mark(self, word: str) -> str | None:
+        """The decimal mark of a column in which every cell reads both ways, as 1.234 does."""
+        if len(self._marks_shown) == 1:
+            return self._marks_shown[0]
+        usual = "," if self.table.delimiter == ";" else "."
+        return usual if usual in word else None
+
+    @cached_property
+    def _marks_shown(self) -> list[str]:
+        point, comma = ~np.isnan(_readings(pd.unique(self.cells.to_numpy().ravel())))
+        return ["."] * bool((point & ~comma).any()) + [","] * bool((comma & ~point).any())
+
+
+def _readings(words: pd.Index | np.ndarray) -> np.ndarray:
+    """Each word as a number with a decimal point, and with a decimal comma."""
+    return np.array([[number(word, mark) for word in list(words)] for mark in ".,"])

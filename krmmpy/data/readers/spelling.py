@@ -1,0 +1,88 @@
+"""How cells spell text, numbers and missing values."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+ID_NAMES = (
+    *("id", "iid", "taxa", "taxon", "genotype", "gid", "line", "lineid", "sample", "sampleid"),
+    *("individual", "ind", "animal", "animalid", "accession", "germplasmname", "variety"),
+    *("cultivar", "clone", "hybrid", "strain", "linename", "samplename", "genotypeid"),
+)
+NO_TEXT = frozenset(["", "na", "n/a", "nan", "#n/a", "<na>", "."])
+NO_NUMBER = NO_TEXT | {"-", "--", "–", "—", "?", "null", "none", "#nv"}
+
+_ESCAPED = re.compile(r"'+[=+\-@\t\r]")
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(([1-9]\d{{0,2}}([{group} ']\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+_PLAIN_SIGNS = str.maketrans("−\u00a0\u202f’", "-  '")
+
+
+def escaped(text: str) -> str:
+    """Text that no spreadsheet runs as a formula, and that `cleaned` turns back.
+
+    >>> escaped("=1+1"), cleaned(escaped("=1+1")), escaped("33-16")
+    ("'=1+1", '=1+1', '33-16')
+    """
+    return "'" + text if _ESCAPED.match("'" + text) else text
+
+
+def cleaned(cell: str) -> str:
+    cell = unicodedata.normalize("NFC", cell.strip())
+    return cell[1:] if cell[:1] == "'" and _ESCAPED.match(cell) else cell
+
+
+def as_text(value: Any) -> str:
+    """A spreadsheet's or a frame's value, as a text file would hold it."""
+    if isinstance(value, str):
+        return value
+    if pd.isna(value) is True:
+        return ""
+    if isinstance(value, float | np.floating) and abs(value) < 1e16 and value % 1 == 0:
+        return str(int(value))
+    return str(value)
+
+
+def bare(name: str) -> str:
+    """A column's name without letter case and punctuation."""
+    return "".join(filter(str.isalnum, name)).casefold()
+
+
+def number(cell: str, mark: str = ".") -> float:
+    """The finite number that a cell spells with this decimal mark, or NaN.
+
+    >>> number("1.234,5", ","), number("12.3?")
+    (1234.5, nan)
+    """
+    cell = cell.translate(_PLAIN_SIGNS)
+    if len(cell) > 400 or not _NUMBER[mark].fullmatch(cell):
+        return np.nan
+    value = float(re.sub("[, ']" if mark == "." else "[. ']", "", cell).replace(",", "."))
+    return value if abs(value) < np.inf else np.nan
+
+
+def is_number(cell: str) -> bool:
+    return number(cell) == number(cell) or number(cell, ",") == number(cell, ",")
+
+
+class Declared:
+    """The values of an option such as `missing`, which match as text or as numbers."""
+
+    def __init__(self, values: Any) -> None:
+        several = isinstance(values, Iterable) and not isinstance(values, str)
+        self.words = {as_text(value).strip() for value in (values if several else [values])}
+        self.numbers = [value for value in map(number, self.words) if value == value]
+
+
+def declaring(option: str, value: str) -> str:
+    """Both spellings of an option, for a message."""
+    spelled = value if number(value) == number(value) else repr(value)
+    return f"{option}=[{spelled}] (--{option}={spelled})"
