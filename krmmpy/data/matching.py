@@ -10,6 +10,7 @@ from krmmpy.data.genotypes import Genotypes
 from krmmpy.runtime.errors import InputError, note, some
 
 MIN_OVERLAP = 0.5
+DOUBTFUL = "?"  # an allele that no call shows, in a file whose declared alleles are not reliable
 _COMPLEMENT = {"A": "T", "T": "A", "C": "G", "G": "C", "": ""}
 
 
@@ -40,24 +41,33 @@ def match_markers(
     flip = np.zeros(len(names), bool)
     absent, extra = used & (positions < 0), len(new.markers) - np.count_nonzero(positions >= 0)
     remarks = {"are not in the new genotypes, and take their training means": absent}
-    if marker_map is not None and new.map is not None and marker_map is not new.map:
-        present = used & (positions >= 0)
-        ours = marker_map[["counted", "other"]].to_numpy(str)
-        theirs = new.map[["counted", "other"]].to_numpy(str)[positions]
+    present, unanchored = used & (positions >= 0), np.zeros(len(names), bool)
+    if new.map is not None and marker_map is not new.map:
+        ours, theirs = _alleles(marker_map, len(names)), _alleles(new.map, 0)[positions]
+        blind = present & (ours == "").all(axis=1) & (theirs != "").any(axis=1)
+        unanchored = blind & (theirs[:, 0] == "")
+        ours, theirs = (np.where(pairs == DOUBTFUL, "", pairs) for pairs in (ours, theirs))
         flip, restranded, foreign, ambiguous = (present & m for m in _compare_alleles(ours, theirs))
-        positions[foreign] = -1
+        positions[foreign | unanchored] = -1
         remarks |= {
             "count the other allele, and are recoded": flip,
             "are on the other strand, and are matched by complement": restranded,
             "have other alleles than in training, and take their training means": foreign,
             "are A/T or C/G, where a change of strand cannot be seen": ambiguous,
+            "had no alleles in training, and are taken to count the same one": blind & ~unanchored,
+            "show one allele, which training did not name, and take their means": unanchored,
         }
+    elif new.map is None:
+        named = present & (_alleles(marker_map, len(names)) != "").any(axis=1)
+        remarks["come without alleles, and are taken to count the same one as in training"] = named
     found = np.count_nonzero(used & (positions >= 0))
     if found < MIN_OVERLAP * used.sum():
         raise InputError(
             f"Only {found} of the model's {used.sum()} markers match the new genotypes by name and "
             f"alleles; at least {MIN_OVERLAP:.0%} must. The model has {some(names, 3)}; "
             f"the new genotypes have {some(new.markers, 3)}."
+            + " The model names no alleles, so give these lines as numbers."
+            * bool(unanchored.any())
         )
     for remark, markers in remarks.items():
         if markers.any():
@@ -68,11 +78,18 @@ def match_markers(
     return MarkerMatch(positions, flip, new.ploidy)
 
 
+def _alleles(marker_map: pd.DataFrame | None, count: int) -> np.ndarray:
+    if marker_map is None:
+        return np.full((count, 2), "")
+    return marker_map[["counted", "other"]].to_numpy(str)
+
+
 def _compare_alleles(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, ...]:
     """Which markers are swapped, on the other strand, irreconcilable, and strand-ambiguous."""
 
     def agree(pairs: np.ndarray) -> np.ndarray:
-        return ((ours == pairs) | (ours == "") | (pairs == "")).all(axis=1)
+        crossed = (ours == pairs[:, ::-1]) & (ours != "") & (ours != pairs)
+        return (((ours == pairs) | (ours == "") | (pairs == "")) & ~crossed).all(axis=1)
 
     def complement(pairs: np.ndarray) -> np.ndarray:
         letters, where = np.unique(pairs, return_inverse=True)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from krmmpy.data.dosages import DenseDosages, Dosages, PackedDosages
+from krmmpy.data.matching import DOUBTFUL
 from krmmpy.data.readers.spelling import NO_NUMBER, Declared, declaring, number
 from krmmpy.runtime.compiled import jit
-from krmmpy.runtime.errors import InputError
+from krmmpy.runtime.errors import InputError, some
 
 _NO_CALL = NO_NUMBER | {"n", "nn", "./.", ".|.", "nocall", "nc", "failed", "---", "??", "-/-"}
 _NO_ALLELE = {"N", "-", ".", "?", "0"}
@@ -100,9 +101,6 @@ class Alleles:
     def number_of(self, allele: str) -> int:
         return self.numbers.setdefault(allele, len(self.numbers))
 
-    def names(self, numbers: np.ndarray) -> np.ndarray:
-        return np.array(list(self.numbers), object)[numbers]
-
     def parse(self, word: str) -> tuple[int, int, int, int]:
         """Two alleles and the copies of each. No copies is a missing call, and -1 is no call."""
         call = word.upper()
@@ -127,6 +125,33 @@ class Alleles:
         copies = parts.count(first)
         second = 0 if first == last else self.number_of(last)
         return self.number_of(first), second, copies, len(parts) - copies
+
+    def orient(
+        self, seen: np.ndarray, declared: np.ndarray, names: list[str], history: list[str]
+    ) -> tuple[np.ndarray, np.ndarray, str]:
+        """Each marker's other and counted allele, whether it was seen counted first, and the coding.
+
+        The counted allele is the second declared or the alphabetically later, whatever the
+        frequencies and the order of the lines.
+        """
+        found = np.array(list(self.numbers), object)[seen[:, :2]]
+        first, letters = found[:, 0], set(self.numbers) - {""}
+        if letters <= {"A", "B"} and ("B" in letters or self.bare_heterozygotes):
+            return np.full(found.shape, ["A", "B"], object), first == "B", "AA/AB/BB, counting B"
+        has_declared = declared[:, 0] != ""
+        fits = ((found == "") | (found == declared[:, :1]) | (found == declared[:, 1:])).all(axis=1)
+        trusted = has_declared & fits
+        flip = np.where(trusted, first == declared[:, 1], (first > found[:, 1]) & (seen[:, 1] > 0))
+        found[flip] = found[flip, ::-1]
+        pairs = np.where(trusted[:, None], declared, found)
+        if (wrong := has_declared & ~fits & (seen[:, 2] == 0)).any():
+            history.append(
+                f"{wrong.sum()} markers have other alleles than are declared, and are read by the "
+                f"alleles in their calls: {some(np.array(names)[wrong])}."
+            )
+            pairs[trusted[:, None] & (found == "")] = DOUBTFUL
+        rule = "second declared" if has_declared.any() else "alphabetically later"
+        return pairs, flip, f"letters, counting each marker's {rule} allele"
 
 
 @jit

@@ -1,7 +1,7 @@
 """Genotypes in tables: either orientation, HapMap, and PLINK's .raw and .ped."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from krmmpy.data.dosages import Dosages, store_dosages
 from krmmpy.data.genotypes import Genotypes, frame_numbers
 from krmmpy.data.readers.assembly import LINES, MARKERS, Stack, finish, marker_map
-from krmmpy.data.readers.calls import Alleles, count_letters, is_missing, numbers_of, settle_numbers
+from krmmpy.data.readers.calls import Alleles, count_letters, numbers_of, settle_numbers
 from krmmpy.data.readers.cells import Cells, cell_blocks
 from krmmpy.data.readers.layout import Layout
 from krmmpy.data.readers.spelling import Declared, as_text, declaring
@@ -69,9 +69,8 @@ class TableReading:
     def _decode(self, cells: Cells) -> np.ndarray:
         by_marker = self.layout.axis == MARKERS
         if by_marker or not self.seen:
-            pairs = self._declared(cells.labels) if by_marker else [[]] * len(self.columns)
-            slots = [[*map(self.alleles.number_of, pair), 0, 0, 0][:3] for pair in pairs]
-            self.seen.append(np.array(slots, np.int32))
+            n_markers = len(cells.rows) if by_marker else len(self.columns)
+            self.seen.append(np.zeros((n_markers, 3), np.int32))
         if not self.letters:
             values, unread = numbers_of(cells.words, self.alleles.missing)
             if self.letters is None and (unread.any() or not np.isnan(values).all()):
@@ -96,19 +95,16 @@ class TableReading:
                 f"give {declaring('missing', word[:40])}.",
             )
 
-    def _declared(self, labels: list[list[str]]) -> Iterator[list[str]]:
-        """Each marker's alleles as the table declares them, with the counted one second."""
-        roles = self.layout.roles
+    def _declared(self, n_markers: int) -> np.ndarray:
+        """Each marker's other and counted allele, if the table declares two."""
+        pairs, roles = np.full((n_markers, 2), "", object), self.layout.roles
         columns = [roles[role] for role in ("alleles", "other", "counted") if role in roles]
-        for row in labels:
+        for pair, row in zip(pairs, self.labels if columns else [], strict=False):
             text = "/".join(row[column] for column in columns).upper().strip("[]")
-            alleles = dict.fromkeys(re.split("[/,|>]", text))
-            yield [
-                allele
-                for allele in alleles
-                if not is_missing(allele, self.alleles.missing)
-                or (allele == "-" and self.alleles.indels)
-            ]
+            alleles = re.split("[/,|>]", text)
+            if len(alleles) == len(set(alleles) - {"N", "NA", ".", "0", ""}) == 2:
+                pair[:] = alleles
+        return pairs
 
     def _column(self, role: str) -> list[str]:
         column = self.layout.roles.get(role)
@@ -121,15 +117,19 @@ class TableReading:
         chrom, pos = ("", np.nan) if places is None else (places["chrom"], places["pos"])
         if by_marker:
             ids, names, chrom, pos = names, ids, self._column("chrom"), self._column("pos")
-        history, multiallelic = [], None
+        history: list[str] = []
+        pairs, multiallelic = self._declared(len(names)), None
         if self.letters:
-            seen = np.concatenate(self.seen)
+            if len(self.alleles.ploidies) > 1:
+                lengths = " and ".join(map(str, sorted(self.alleles.ploidies)))
+                raise InputError(f"{source} mixes calls of {lengths} alleles.")
+            seen, ploidy = np.concatenate(self.seen), max(self.alleles.ploidies, default=2)
             multiallelic = seen[:, 2] > 0
-            dosages, ploidy, coding, pairs = self._settle_letters(dosages, seen[:, :2])
+            pairs, flip, coding = self.alleles.orient(seen, pairs, names, history)
+            if flip.any():
+                dosages = dosages.take_markers(np.arange(len(flip)), flip, ploidy)
         else:
             dosages, ploidy, coding = settle_numbers(source, dosages)
-            declared = self._declared(self.labels) if by_marker else [[]] * len(names)
-            pairs = np.array([[*pair, "", ""][:2] for pair in declared], object)
             if self.layout.raw:
                 names, pairs = _raw_markers(names)
             elif pairs.any():
@@ -150,30 +150,6 @@ class TableReading:
             history=history,
             multiallelic=multiallelic,
         )
-
-    def _settle_letters(
-        self, dosages: Dosages, seen: np.ndarray
-    ) -> tuple[Dosages, int, str, np.ndarray]:
-        """Choose the counted alleles by a rule that does not depend on the lines' order."""
-        if len(self.alleles.ploidies) > 1:
-            lengths = " and ".join(map(str, sorted(self.alleles.ploidies)))
-            raise InputError(f"{self.table.source} mixes calls of {lengths} alleles.")
-        ploidy, pairs = max(self.alleles.ploidies, default=2), self.alleles.names(seen)
-        letters = set(self.alleles.numbers) - {""}
-        undeclared = np.ones(len(pairs), bool)
-        if self.layout.axis == MARKERS:
-            undeclared = np.array([not pair for pair in self._declared(self.labels)])
-        flip = undeclared & (pairs[:, 1] != "") & (pairs[:, 0] > pairs[:, 1])
-        rule = "alphabetically later" if undeclared.all() else "second declared"
-        coding = f"letters, counting each marker's {rule} allele"
-        if letters <= {"A", "B"} and ("B" in letters or self.alleles.bare_heterozygotes):
-            flip, coding = pairs[:, 0] == "B", "AA/AB/BB, counting B"
-            pairs[:] = "A", "B"
-        else:
-            pairs[flip] = pairs[flip, ::-1]
-        if flip.any():
-            dosages = dosages.take_markers(np.arange(len(flip)), flip, ploidy)
-        return dosages, ploidy, coding, pairs
 
 
 def _raw_markers(columns: list[str]) -> tuple[list[str], np.ndarray]:

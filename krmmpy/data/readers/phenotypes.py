@@ -1,6 +1,7 @@
 """Phenotypes: a column of IDs, traits as numbers, and factors."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -133,13 +134,10 @@ def _factor(table: Table, words: pd.Series) -> pd.Categorical:
 def _take_ids(table: Table, cells: pd.DataFrame, id_column: str | None) -> pd.Index:
     """Remove the IDs from `cells`, with any column that only numbers the rows."""
     first, *rest = cells.columns
-    if rest and all(map(is_number, rest)) and bare(first) not in ("", "trait", *ID_NAMES):
-        if not all(name.isdigit() and 1900 < int(name) < 2200 for name in rest):  # years
-            raise InputError(f"{table.source} has no header: it starts with {some(cells, 3)}.")
-    if id_column is not None:
-        chosen = find_column(cells, id_column)
-    else:
-        chosen = _id_column(table, cells)
+    years = all(re.fullmatch(r"(19|20)\d\d", name) for name in rest)
+    if not years and all(map(is_number, rest)) and bare(first) not in ("", "trait", *ID_NAMES):
+        raise InputError(f"{table.source} has no header: it starts with {some(cells, 3)}.")
+    chosen = _id_column(table, cells) if id_column is None else find_column(cells, id_column)
     if first == "" and chosen != "":
         del cells[""]
     ids = cells.pop(chosen)
@@ -185,5 +183,5 @@ def _refuse_missing_codes(
                 words.index[np.argmax(values == code)],
                 str(words.name),
                 f"{code} lies far outside the other values. If it stands for a missing value, give "
-                f"{declaring('missing', str(code))}; if it is real, {declaring('real', str(code))}.",
+                f"{declaring('missing', str(code))}; if real, {declaring('real', str(code))}.",
             )

@@ -19,7 +19,8 @@ NO_NUMBER = NO_TEXT | {"-", "--", "–", "—", "?", "null", "none", "#nv"}
 _ESCAPED = re.compile(r"'+[=+\-@\t\r]")
 _NUMBER = {
     mark: re.compile(
-        rf"[+-]?(([1-9]\d{{0,2}}([{group} ']\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
+        rf"[+-]?(([1-9]\d{{0,2}}([{group} ']\d{{3}})+|\d+)([{mark}]\d*)?|[{mark}]\d+)"
+        r"([eE][+-]?\d+)?"
     )
     for mark, group in (".,", ",.")
 }

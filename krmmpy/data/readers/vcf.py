@@ -24,14 +24,14 @@ _ANY_OTHER = ("<*>", "<NON_REF>")
 def read_vcf(path: Path, field: str) -> Genotypes:
     """Copies of ALT at the sites with two alleles, from the field GT or DS."""
     cyvcf2 = require("cyvcf2", "Reading VCF")
-    cyvcf2.cyvcf2.set_htslib_log_level(1)  # errors, but no warning about each undeclared tag
+    cyvcf2.cyvcf2.set_htslib_log_level(0)  # it would warn of each undeclared tag
     stack, skipped = Stack(MARKERS), Counter[str]()
     sites: list[tuple[str, str, int, str, str]] = []
     ploidies: list[int] = []
     calls_by_ploidy = np.zeros(256, np.int64)
     with (
         parsing(path, "VCF"),
-        closing(cyvcf2.VCF(str(path.resolve()), lazy=True)) as file,
+        closing(cyvcf2.VCF(str(path.resolve()))) as file,
         task("Reading genotypes") as advance,
     ):
         ids = file.samples
@@ -74,10 +74,8 @@ def _usable(
     path: Path, file: Any, field: str, sites: list[Any], skipped: Counter[str]
 ) -> Iterator[tuple[np.ndarray, int]]:
     """Each usable record's calls and highest ploidy. Its description is added to `sites`."""
-    for record in file:
+    for record in _records(path, file):
         alt, fields = record.ALT, record.FORMAT
-        if not fields:
-            raise InputError(f"{path}: the record at {record.CHROM}:{record.POS} is cut off.")
         if len(alt) > 1:
             skipped["with more than two alleles"] += 1
         elif field not in fields:
@@ -91,9 +89,21 @@ def _usable(
             calls = record.genotype.array()
             if calls.shape[1] > 255 or calls.max() > 1:
                 raise InputError(
-                    f"{path}: a call at {record.CHROM}:{record.POS} has alleles that its site lacks."
+                    f"{path}: a call at {record.CHROM}:{record.POS} has an undeclared allele."
                 )
             yield calls, calls.shape[1] - 1
+
+
+def _records(path: Path, file: Any) -> Iterator[Any]:
+    place = "the header"
+    try:
+        for record in file:
+            if not record.FORMAT:
+                raise ValueError("a record without samples")
+            place = f"{record.CHROM}:{record.POS}"
+            yield record
+    except Exception as error:  # cyvcf2 raises nothing more specific
+        raise InputError(f"{path}: the record after {place} is malformed or cut off.") from error
 
 
 def _dosages(record: Any) -> np.ndarray:
