@@ -22,6 +22,7 @@ class Pedigree:
     younger: np.ndarray  # generation 15: the test lines
     n_train: int
     n_breeders: int
+    kept_heterozygosity: float  # the share expected to outlast the inbreeding
     lines: pd.DataFrame
 
 
@@ -61,5 +62,6 @@ def plan_matings(
         younger=older.get_indexer(breeders[-1])[parents(test)],
         n_train=n_train,
         n_breeders=n_breeders,
+        kept_heterozygosity=(1 - 1 / (8 * n_sires) - 1 / (8 * n_dams)) ** GENERATIONS,
         lines=lines,
     )

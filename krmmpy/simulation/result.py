@@ -9,6 +9,7 @@ import pandas as pd
 
 from krmmpy.data.dosages import BLOCK_VALUES
 from krmmpy.data.genotypes import Genotypes
+from krmmpy.data.writers import write_plink, write_table
 from krmmpy.runtime import progress
 from krmmpy.runtime.compiled import spans
 from krmmpy.runtime.errors import InputError, one_of
@@ -95,8 +96,6 @@ class Simulation:
         ("plink"). phenotypes.csv has the training lines' `trait` and `family`. The answers are in
         true_values.csv, qtl.csv and variance_partition.csv.
         """
-        from krmmpy.data.writers import write_plink, write_table
-
         formats = [formats] if isinstance(formats, str) else formats
         formats = {one_of("A format", name, FORMATS) for name in formats}
         if trait in ("", "id", "family"):

@@ -9,7 +9,13 @@ import pandas as pd
 from krmmpy.data.genotypes import Genotypes
 from krmmpy.runtime.errors import InputError, one_of, positive_number, whole_number
 from krmmpy.runtime.memory import check_memory
-from krmmpy.simulation.population import Population, checked_seed, simulate_population
+from krmmpy.simulation.population import (
+    N_DAMS,
+    N_SIRES,
+    Population,
+    checked_seed,
+    simulate_population,
+)
 from krmmpy.simulation.result import Simulation
 from krmmpy.simulation.traits import COPIES, GeneAction
 
@@ -49,8 +55,8 @@ def simulate(
     n_train: int = 500,
     n_test: int = 2000,
     n_markers: int = 5000,
-    n_sires: int = 50,
-    n_dams: int = 1000,
+    n_sires: int = N_SIRES,
+    n_dams: int = N_DAMS,
     n_qtl: int | None = None,
     heritability: float = 0.5,
 ) -> Simulation:
@@ -67,7 +73,8 @@ def simulate(
     n_train, n_test : int
         How many lines are sampled from generation 14, and from generation 15.
     n_sires, n_dams : int
-        The parents of each generation. Fewer give larger families.
+        The parents of each generation. Fewer give larger families. The paper states 50 sires;
+        the default is calibrated to its accuracies.
     n_qtl : int, optional
         Replaces the scenario's number of QTL.
     heritability : float
