@@ -1,16 +1,197 @@
-"""Inner products and squared distances between lines."""
+"""Inner products and squared distances between lines.
+
+Additive covariates are X = S + 1cᵀ + D: signs S (homozygote, heterozygote, homozygote, with a
+missing call as a heterozygote), each marker's centring c, and a sparse D that takes c off again
+at the missing calls. S·Sᵀ is counted exactly, and does not depend on which lines are in training.
+"""
 
 import numpy as np
+from numpy.typing import DTypeLike
+from scipy.linalg import get_blas_funcs
 
-from krmmpy.kernels.coding import Design
+from krmmpy.data.dosages import Dosages, PackedDosages
+from krmmpy.data.packing import MISSING
+from krmmpy.kernels import lookup
+from krmmpy.kernels.coding import Coding, Design
+from krmmpy.kernels.missing import missing_products
+from krmmpy.kernels.popcount import bit_planes, sign_products
+from krmmpy.runtime.compiled import jit
+
+_HETEROZYGOUS = 2
+_ADDITIVE_SIGNS = np.array([1.0, 0.0, 0.0, -1.0])
+_MOST_MISSING = 0.12  # past this share, the sparse correction costs more than BLAS
 
 
-def inner_products(left: Design, right: Design | None = None) -> np.ndarray:
-    """left · rightᵀ, or left · leftᵀ. Both have the same coding."""
-    return left.block().T @ (right or left).block()
+def inner_products(
+    left: Design, right: Design | None = None, dtype: DTypeLike = np.float64
+) -> np.ndarray:
+    """left · rightᵀ, or left · leftᵀ, in float64. Both have the same coding.
+
+    Where bits cannot be counted, BLAS multiplies blocks of markers in `dtype`.
+    """
+    if _countable(left) and (right is None or _countable(right)):
+        return _counted_products(left, right)
+    if _memo(left, right) is not None and _complete(left.dosages):
+        return _recentred_products(left, right or left)
+    return _blas_products(left, right, dtype)
 
 
-def squared_distances(left: Design, right: Design | None = None) -> np.ndarray:
+def squared_distances(
+    left: Design, right: Design | None = None, dtype: DTypeLike = np.float64
+) -> np.ndarray:
     """Squared Euclidean distances between the lines of left and of right, or within left."""
-    norms = left.squared_norms()[:, None] + (right or left).squared_norms()
-    return np.maximum(norms - 2 * inner_products(left, right), 0)
+    products = inner_products(left, right, dtype)
+    if right is None:
+        return distances_from(products, products.diagonal().copy(), products.diagonal().copy())
+    return distances_from(products, left.squared_norms(), right.squared_norms())
+
+
+@jit
+def distances_from(products: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Overwrite inner products with squared distances, given both sides' squared norms."""
+    for i in range(left.size):
+        row = products[i]
+        for j in range(right.size):
+            norms = left[i] + right[j]
+            distance = norms - 2 * row[j]
+            # Identical lines must be exactly 0 apart: a square root would magnify the rounding.
+            row[j] = distance if distance > 1e-11 * norms else 0.0
+    return products
+
+
+def _blas_products(left: Design, right: Design | None, dtype: DTypeLike) -> np.ndarray:
+    syrk, gemm = get_blas_funcs(("syrk", "gemm"), dtype=dtype)
+    larger = max(left, right or left, key=lambda design: design.shape[0])
+    total = np.zeros(((right or left).shape[0], left.shape[0]), dtype, order="F")
+    for markers in larger.dosages.marker_spans():
+        ours, flipped = _fortran(left.block(markers, dtype))
+        if right is None:
+            total = syrk(1, ours, 1, total, trans=not flipped, overwrite_c=True)
+        else:
+            theirs, also = _fortran(right.block(markers, dtype))
+            total = gemm(1, theirs, ours, 1, total, not also, flipped, overwrite_c=True)
+    products = total.T.astype(float, copy=False)
+    return mirror_lower(products) if right is None else products
+
+
+def _fortran(block: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The block or its transpose, whichever BLAS reads without a copy."""
+    return (block, False) if block.flags.f_contiguous else (block.T, True)
+
+
+@jit
+def mirror_lower(matrix: np.ndarray) -> np.ndarray:
+    """Copy the lower triangle over the upper one."""
+    for side in range(0, len(matrix), 32):
+        for i in range(side, len(matrix)):
+            for j in range(side, min(side + 32, i)):
+                matrix[j, i] = matrix[i, j]
+    return matrix
+
+
+def _countable(design: Design) -> bool:
+    if not isinstance(design.dosages, PackedDosages):
+        return False
+    coding = design.coding
+    steps = coding.slope if coding.bend is None else np.abs(coding.slope) + np.abs(coding.bend)
+    pure = coding.bend is None or not (coding.slope * coding.bend).any()
+    missing = design.dosages.code_counts[:, MISSING].mean() / design.shape[0]
+    return pure and bool(((steps == 0) | (steps == 1)).all()) and missing <= _MOST_MISSING
+
+
+class _Split:
+    """One side's S, c and D."""
+
+    def __init__(self, design: Design) -> None:
+        assert isinstance(design.dosages, PackedDosages)
+        self.dosages, self.levels = design.dosages, design.levels()
+        self.centring = self.levels[:, _HETEROZYGOUS].copy()
+        self.signs = np.rint(self.levels - self.centring[:, None])
+        self.signs[:, MISSING] = 0
+        self.has_missing = self.dosages.code_counts[:, MISSING].any()
+
+    def missing_products(self, other: "_Split") -> np.ndarray:
+        """D · (S + 1cᵀ + D/2)ᵀ: both sides' together give each D·Dᵀ once."""
+        levels = other.levels.copy()
+        levels[:, MISSING] = other.centring / 2
+        return missing_products(self.dosages, -self.centring, other.dosages, levels)
+
+
+def _counted_products(left: Design, right: Design | None) -> np.ndarray:
+    ours = _Split(left)
+    theirs = ours if right is None else _Split(right)
+    if _memo(left, right) is None:
+        products = _sign_products(ours.dosages, right and theirs.dosages, ours.signs)
+    else:
+        products = _shared_sign_products(left, right)
+    rows = lookup.multiply(ours.dosages, ours.signs, theirs.centring)
+    columns = rows if right is None else lookup.multiply(theirs.dosages, ours.signs, ours.centring)
+    add_outer_sum(products, rows + ours.centring @ theirs.centring, columns)
+    if ours.has_missing:
+        products += (correction := ours.missing_products(theirs))
+    if theirs.has_missing:
+        products += (correction if right is None else theirs.missing_products(ours)).T
+    return products
+
+
+@jit
+def add_outer_sum(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Add rows[i] + columns[j] to each entry, in place."""
+    for i in range(rows.size):
+        row, shift = matrix[i], rows[i]
+        for j in range(columns.size):
+            row[j] += shift + columns[j]
+    return matrix
+
+
+def _sign_products(left: Dosages, right: Dosages | None, signs: np.ndarray) -> np.ndarray:
+    sides = [side for side in (left, right) if isinstance(side, PackedDosages)]
+    planes = [bit_planes(side, signs) for side in sides]
+    shape = left.shape[0], sides[-1].shape[0]
+    return sign_products(planes[0], None if right is None else planes[1], shape)
+
+
+def _memo(left: Design, right: Design | None) -> dict | None:
+    """Where both sides' common source keeps its products, if they are plainly additive."""
+    ours, theirs, coding = left.dosages.source, (right or left).dosages.source, left.coding
+    plain = coding.bend is None and np.array_equal(coding.slope, coding.used)
+    return ours[1] if ours and theirs and ours[1] is theirs[1] and plain else None
+
+
+def _complete(dosages: Dosages) -> bool:
+    assert dosages.source
+    return bool((dosages.source[0].summary.call_rate == 1).all())
+
+
+def _shared_block(left: Design, right: Design, products: np.ndarray) -> np.ndarray:
+    assert left.dosages.source and right.dosages.source
+    return products[left.dosages.source[2]].take(right.dosages.source[2], axis=1)
+
+
+def _shared_sign_products(left: Design, right: Design | None) -> np.ndarray:
+    assert left.dosages.source
+    whole, memo, _ = left.dosages.source
+    signs = np.tile(_ADDITIVE_SIGNS, (left.shape[1], 1))
+    if "signs" not in memo:
+        memo["signs"] = _sign_products(whole, None, signs)
+    products = _shared_block(left, right or left, memo["signs"])
+    if (unused := np.flatnonzero(~left.coding.used)).size:
+        theirs = right and right.dosages.take_markers(unused)
+        products -= _sign_products(left.dosages.take_markers(unused), theirs, signs[unused])
+    return products
+
+
+def _recentred_products(left: Design, right: Design) -> np.ndarray:
+    """For complete dosages: shift the source's centred products to the training means."""
+    assert left.dosages.source
+    whole, memo, _ = left.dosages.source
+    coding, means = left.coding, whole.summary.mean
+    if "centred" not in memo:
+        overall = Design(whole, Coding(means, np.ones_like(means)))
+        memo["centred"] = _blas_products(overall, None, np.float64)
+    products, shift = _shared_block(left, right, memo["centred"]), means - coding.mean
+    if (unused := np.flatnonzero(~coding.used)).size:
+        rest = Coding(means[unused], np.ones(len(unused)))
+        ours, theirs = (Design(side.dosages.take_markers(unused), rest) for side in (left, right))
+        products -= _blas_products(ours, theirs, np.float64)
+    return add_outer_sum(products, left @ shift - shift**2 @ coding.slope, right @ shift)
