@@ -3,14 +3,21 @@
 import io
 import json
 import os
+import warnings
 import zipfile
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import pandas as pd
 
 import krmmpy
+from krmmpy.data.dosages import store_dosages
+from krmmpy.data.genotypes import Genotypes
+from krmmpy.models.base import GenomicModel
+from krmmpy.models.inputs import MarkerPanel
+from krmmpy.runtime import progress
 from krmmpy.runtime.errors import InputError
 from krmmpy.runtime.files import FilePath, replacing
 from krmmpy.runtime.memory import check_memory
@@ -108,7 +115,19 @@ def _model(archive: zipfile.ZipFile, manifest: dict[str, Any], size: int) -> Any
     model = Decoder(read_array).decode(manifest["model"])
     if type(model) not in STORABLE.values() or not _is_fitted(model):
         raise ValueError("it holds no fitted model")
+    if isinstance(model, GenomicModel) and isinstance(model.panel_, MarkerPanel):
+        _try_out(model, model.panel_)
     return model
+
+
+def _try_out(model: GenomicModel, panel: MarkerPanel) -> None:
+    """Rank one line without calls, so that parts that do not fit together fail here and now."""
+    line: Any = store_dosages(np.full((1, len(panel.used)), np.nan))
+    if panel.names is not None:
+        marker_map = None if panel.map is None else panel.map.copy()
+        line = Genotypes(line, pd.Index(["line"]), panel.names, marker_map)
+    with warnings.catch_warnings(action="ignore"), progress.shown_by(None):
+        model.rank(line)
 
 
 def _is_fitted(model: Any) -> bool:

@@ -1,0 +1,51 @@
+"""krmmpy predict"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from krmmpy.cli import options
+from krmmpy.cli.options import option
+from krmmpy.cli.terminal import show
+from krmmpy.runtime.errors import InputError
+from krmmpy.runtime.files import protect_inputs
+
+
+def predict(
+    context: typer.Context,
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model: a .krmm file.")],
+    geno: options.Geno,
+    out: Annotated[Path, option("--out", "FILE", "The ranked table: .csv, .tsv or .xlsx.")],
+    conditions: Annotated[
+        Path | None,
+        option("--conditions", "FILE", "Each line's fixed effects, if not the training average."),
+    ] = None,
+    lower_is_better: Annotated[
+        bool | None,
+        option("--lower-is-better/--higher-is-better", None, "If not as the model was fitted."),
+    ] = None,
+    orientation: options.Orientation = None,
+    field: options.Field = "GT",
+    missing_calls: options.MissingCalls = None,
+    geno_name: options.GenoName = None,
+) -> None:
+    """Rank new candidates with a saved model."""
+    from krmmpy.data.readers.phenotypes import read_phenotypes
+    from krmmpy.data.writers import write_table
+    from krmmpy.models.base import GenomicModel
+    from krmmpy.workflow.storage import load
+    from krmmpy.workflow.study import read_lines
+
+    protect_inputs([out], [model, geno, conditions])
+    fitted = load(model)
+    if not isinstance(fitted, GenomicModel) or not hasattr(fitted.panel_, "map"):
+        raise InputError(f"{model} is not a model of markers. Load it in Python with krmmpy.load.")
+    if lower_is_better is None:
+        lower_is_better = bool(getattr(fitted, "lower_is_better_", False))
+    reading = options.reading_options(context.params)
+    genotypes = read_lines(geno, markers=fitted.panel_.names, **reading)
+    fixed = None if conditions is None else read_phenotypes(conditions)
+    table = fitted.rank(genotypes, fixed=fixed, lower_is_better=lower_is_better)
+    write_table(table, out)
+    show(f"Ranked {len(table):,} lines in {out}. The best are {', '.join(table['id'][:5])}.")

@@ -1,0 +1,119 @@
+"""The report of `krmmpy fit`. It shows whatever the fitted model has to show."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from krmmpy.kernels.structure import principal_components
+from krmmpy.models.base import GenomicModel
+from krmmpy.report import plots
+from krmmpy.report.page import render
+from krmmpy.workflow.fitting import TraitFit
+from krmmpy.workflow.study import Study
+
+TOP_LINES, TOP_MARKERS, MOST_FIXED = 15, 8, 20
+SELECTED_SHARE = 0.1
+_OPTIONAL = ("h2", "h2_se", "h2_interval", "rate_decay", "solver", "convergence")
+
+
+def fit_report(
+    study: Study, model: GenomicModel, sections: list[dict[str, Any]], command: str
+) -> bytes:
+    """The whole page, from each trait's section and the unfitted model."""
+    genotypes, summary = study.genotypes, study.genotypes.dosages.summary
+    phenotyped = np.logical_or.reduce([genotypes.ids.isin(s["training_ids"]) for s in sections])
+    structure = None
+    if min(genotypes.shape) > 2:
+        scores, shares = principal_components(genotypes.dosages)
+        structure = plots.structure(scores, shares, phenotyped)
+    return render(
+        "fit.html",
+        command=command,
+        study=study,
+        traits=sections,
+        model=type(model).__name__,
+        settings=model.get_params(),
+        missing_share=1 - summary.call_rate.mean(),
+        monomorphic=np.count_nonzero(summary.variance == 0),
+        phenotyped=phenotyped.sum(),
+        structure=structure,
+    )
+
+
+def trait_section(fit: TraitFit, folder: Path) -> dict[str, Any]:
+    """All that the page says of one trait. It keeps no hold on the model."""
+    model, table = fit.model, fit.table
+    untested = table[~table["phenotyped"]]
+    selected = table["prediction"][: max(round(SELECTED_SHARE * len(table)), 1)]
+    spread = table["prediction"].std() or fit.observed.std()
+    return {
+        **{name: getattr(model, f"{name}_", None) for name in _OPTIONAL},
+        "name": fit.trait.name,
+        "folder": folder.as_posix(),
+        "notes": fit.notes,
+        "lower_is_better": model.lower_is_better_,
+        "training_ids": model.training_ids_,
+        "n_records": model.n_records_,
+        "n_ranked": len(table),
+        "n_ungenotyped": len(model.ungenotyped_),
+        "n_markers": int(model.panel_.used.sum()),
+        "n_unused": int((~model.panel_.used).sum()),
+        "weighted": fit.trait.weights is not None,
+        "mean": table["prediction"].mean(),
+        "scale": 10 * spread,
+        "n_selected": len(selected),
+        "gain": selected.mean() - table["prediction"].mean(),
+        "top": _candidates(table, fit),
+        "top_untested": _candidates(untested, fit),
+        "variances": _variances(model),
+        "fixed": model.fixed_effects_[:MOST_FIXED].to_dict(),
+        "n_fixed": len(model.fixed_effects_),
+        "validation": fit.validation,
+        "validation_plot": fit.validation and plots.validation(fit.validation.lines),
+        "distribution_plot": plots.distribution(fit.observed, table["prediction"]),
+        **_markers(model),
+    }
+
+
+def _candidates(lines: pd.DataFrame, fit: TraitFit) -> list[dict[str, Any]]:
+    """The first rows, each with its 95% interval as percentages along a bar."""
+    rows = lines[:TOP_LINES]
+    mean, margin = fit.table["prediction"].mean(), 1.96 * rows["se"].fillna(0)
+    low, high = rows["prediction"] - margin, rows["prediction"] + margin
+    start, stop = min(mean, low.min()), max(mean, high.max())
+    places = {"low": low, "middle": rows["prediction"], "high": high, "average": mean}
+    bar = {name: 100 * (place - start) / (stop - start or 1) for name, place in places.items()}
+    return rows.assign(observed=rows["id"].map(fit.observed), **bar).to_dict("records")
+
+
+def _variances(model: GenomicModel) -> list[dict[str, Any]]:
+    if not hasattr(model, "variance_components_"):
+        return []
+    values = model.variance_components_
+    errors = getattr(model, "variance_components_se_", np.nan)
+    table = pd.DataFrame({"value": values, "se": errors, "total": values.sum()}, values.index)
+    return table.reset_index(names="name").to_dict("records")
+
+
+def _markers(model: GenomicModel) -> dict[str, Any]:
+    """Plots along the genome, and the markers that matter most."""
+    marker_map, found, genome_plots = model.panel_.map, {}, {}
+    for name, attribute, label in (
+        ("effect", "marker_effects_", "Size of effect"),
+        ("inclusion", "inclusion_probabilities_", "Probability of an effect"),
+    ):
+        if (values := getattr(model, attribute, None)) is not None:
+            found[name] = np.asarray(values, float)
+            genome_plots[name] = plots.genome(np.abs(found[name]), marker_map, label)
+    if not found:
+        return {"genome_plots": {}, "markers": []}
+    size = np.abs(next(iter(found.values())))
+    best = np.argsort(-size, kind="stable")[: min(TOP_MARKERS, np.count_nonzero(size))]
+    table = pd.DataFrame({"name": model.panel_.names, **found}).iloc[best]
+    if marker_map is not None:
+        table[["chrom", "pos", "counted"]] = marker_map[["chrom", "pos", "counted"]].to_numpy()[
+            best
+        ]
+    return {"genome_plots": genome_plots, "markers": table.to_dict("records")}

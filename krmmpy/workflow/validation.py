@@ -1,0 +1,94 @@
+"""How well a fitted model predicts lines that it has not seen, at a cost that suits the data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from krmmpy.data.genotypes import Genotypes
+from krmmpy.data.records import Records, join_records
+from krmmpy.evaluate.folds import assign_folds, out_of_fold, without_notes
+from krmmpy.models.base import GenomicModel
+from krmmpy.runtime.errors import InputError, note
+from krmmpy.workflow.study import SMALL, Trait
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Validation:
+    method: str
+    lines: pd.DataFrame  # observed and predicted, one row a line
+
+    @property
+    def ability(self) -> float:
+        """The correlation of observed and predicted; 0 if either is constant."""
+        values = self.lines[["observed", "predicted"]].to_numpy().T
+        return float(np.corrcoef(values)[0, 1]) if np.ptp(values, axis=1).all() else 0.0
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Fisher's 95% interval with twice the variance, since each line both trains and tests."""
+        spread = 1.96 * np.sqrt(2 / max(len(self.lines) - 3, 1e-6))
+        centre = np.arctanh(np.clip(self.ability, -0.999999, 0.999999))
+        return float(np.tanh(centre - spread)), float(np.tanh(centre + spread))
+
+
+def validate(
+    model: GenomicModel, genotypes: Genotypes, trait: Trait, folds: int | None = None, seed: int = 0
+) -> Validation | None:
+    """Cross-validate. Unless `folds` is given, many lines get a method that needs fewer fits."""
+    if folds == 0:
+        return None
+    shortcut = folds is None and model.n_lines_ > SMALL
+    count = min(folds or FOLDS, model.n_lines_)
+    assigned = assign_folds(model.training_ids_, count, seed)
+    method = f"{count}-fold cross-validation"
+    try:
+        if shortcut and hasattr(model, "leave_one_out"):
+            method = "leave-one-out, with the variances of the full fit"
+            predicted = model.leave_one_out()["predicted"]
+        else:
+            if shortcut:
+                assigned = assigned[assigned == 0]
+                method = f"one held-out set of {len(assigned):,} lines"
+            predicted = out_of_fold(model, genotypes, trait.y, assigned, **trait.fit_options)
+    except InputError as error:
+        note(f"Validation was skipped, because it cannot be done on part of the data: {error}")
+        return None
+    return Validation(method, _within_conditions(predicted, genotypes, trait))
+
+
+def _within_conditions(predicted: pd.Series, genotypes: Genotypes, trait: Trait) -> pd.DataFrame:
+    """Lines' observed and predicted values, with the fixed effects regressed out of both.
+
+    The model's own estimates of them would leak: their errors are mirrored in its genetic values.
+    """
+    records, ids = _records(genotypes, trait)
+    kept = ids.isin(predicted.index)
+    values = np.column_stack([records.y[kept], predicted[ids[kept]]])
+    weights = records.weights[kept]
+    design = records.fixed[kept]
+    design /= np.abs(design).max(axis=0).clip(1e-300)  # covariates come in any units
+    weighted = design.T * weights
+    slopes = np.linalg.lstsq(weighted @ design, weighted @ values, rcond=1e-11)[0]
+    values += values.mean(axis=0) - design @ slopes
+    return _by_line(pd.DataFrame(values, ids[kept], ["observed", "predicted"]), weights)
+
+
+def line_means(model: GenomicModel, genotypes: Genotypes, trait: Trait) -> pd.Series:
+    """Each training line's weighted mean record, brought to the average conditions."""
+    records, ids = _records(genotypes, trait)
+    adjusted = records.y - records.fixed[:, 1:] @ model.fixed_coefficients_[1:]
+    return _by_line(pd.DataFrame(adjusted, ids), records.weights)[0]
+
+
+def _records(genotypes: Genotypes, trait: Trait) -> tuple[Records, pd.Index]:
+    with without_notes():
+        records = join_records(genotypes.ids, len(genotypes), trait.y, trait.fixed, trait.weights)
+    return records, genotypes.ids[records.rows[records.line]]
+
+
+def _by_line(values: pd.DataFrame, weights: np.ndarray) -> pd.DataFrame:
+    totals = pd.Series(weights, values.index).groupby(level=0).sum()
+    return values.mul(weights, axis=0).groupby(level=0).sum().div(totals, axis=0)
