@@ -8,6 +8,7 @@ import pandas as pd
 
 from krmmpy.data.dosages import DenseDosages, Dosages, PackedDosages, store_dosages
 from krmmpy.data.genotypes import Genotypes
+from krmmpy.data.readers.spelling import number_readings, plain_numbers
 from krmmpy.runtime.errors import InputError, some
 from krmmpy.runtime.memory import check_memory
 
@@ -79,10 +80,18 @@ def _calls(block: Any, origin: int) -> np.ndarray:
 def marker_map(chrom: Any, pos: Any, counted: Any, other: Any) -> pd.DataFrame:
     """`Genotypes.map` from its columns, of which any but `counted` may be one value."""
     frame = pd.DataFrame({"chrom": chrom, "pos": pos, "counted": counted, "other": other})
-    frame["pos"] = pd.to_numeric(frame["pos"], errors="coerce").astype(float)
+    frame["chrom"] = frame["chrom"].astype(str).str.removesuffix(".0")
+    frame["pos"] = _positions(frame["pos"].tolist())
     for column in ("counted", "other"):
         frame[column] = frame[column].astype(str).str.upper()
     return frame
+
+
+def _positions(cells: list[Any]) -> np.ndarray:
+    if (plain := plain_numbers(words := list(map(str, cells)))) is not None:
+        return plain
+    readings = number_readings(words)
+    return readings[np.isnan(readings).sum(axis=1).argmin()]
 
 
 def finish(
@@ -130,7 +139,7 @@ def _distinct_names(names: pd.Index, markers: pd.DataFrame, history: list[str]) 
         return f"{marker.chrom}:{marker.pos:.0f}"
 
     labels = names.to_numpy(object, copy=True)
-    if (nameless := names.isin(["", "."])).any():
+    if (nameless := names.isin(["", "."]) & markers["pos"].notna().to_numpy()).any():
         labels[nameless] = [place(marker) for marker in markers[nameless].itertuples()]
         history.append(f"Named {nameless.sum()} markers that have no ID as chromosome:position.")
     if (shared := pd.Index(labels).duplicated(keep=False)).any():

@@ -7,22 +7,22 @@ import numpy as np
 
 from krmmpy.data.dosages import DenseDosages, Dosages, PackedDosages
 from krmmpy.data.matching import DOUBTFUL
-from krmmpy.data.readers.spelling import NO_NUMBER, Declared, declaring, number
+from krmmpy.data.readers.spelling import NO_NUMBER, Declared, declaring, number, plain_numbers
 from krmmpy.runtime.compiled import jit
 from krmmpy.runtime.errors import InputError, some
 
 _NO_CALL = NO_NUMBER | {"n", "nn", "./.", ".|.", "nocall", "nc", "failed", "---", "??", "-/-"}
 _NO_ALLELE = {"N", "-", ".", "?", "0"}
 _IUPAC = {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "AC"}
-_LETTERS = re.compile(r"[ACGTBDIN?.+-]{1,12}|[ACGTBDIN?.0+-]+([/|: _][ACGTBDIN?.0+-]+)+|00")
+_LETTERS = re.compile(
+    r"[ACGTBDIN?.+-]{1,2}|[ACGTBN]{3,12}|[ACGTBDIN?.0+-]+([/|: _][ACGTBDIN?.0+-]+)+|00"
+)
 _VCF_CALL = re.compile(r"[01.]([/|][01.])+")
 
 
 def numbers_of(words: list[str], missing: Declared) -> tuple[np.ndarray, np.ndarray]:
     """Each word's dosage, and whether it is neither a number nor a missing call."""
-    try:
-        values = np.array(words, float)
-    except ValueError:
+    if (values := plain_numbers(words)) is None:
         values = np.array([_dosage(word) for word in words])
     unread = ~np.isfinite(values)
     for i in np.flatnonzero(unread):
@@ -91,7 +91,6 @@ class Alleles:
 
     missing: Declared
     any_spelling: bool = False  # whether calls are pairs of arbitrary alleles, as in a .ped file
-    indels: bool = False  # whether "-" is an allele and "0" the heterozygote +/-, as in HapMap
 
     def __post_init__(self) -> None:
         self.numbers: dict[str, int] = {"": 0}
@@ -101,10 +100,13 @@ class Alleles:
     def number_of(self, allele: str) -> int:
         return self.numbers.setdefault(allele, len(self.numbers))
 
-    def parse(self, word: str) -> tuple[int, int, int, int]:
-        """Two alleles and the copies of each. No copies is a missing call, and -1 is no call."""
+    def parse(self, word: str, indel: bool = False) -> tuple[int, int, int, int]:
+        """Two alleles and the copies of each. No copies is a missing call, and -1 is no call.
+
+        At an `indel`, "-" is an allele, and "0" is HapMap's +/- heterozygote.
+        """
         call = word.upper()
-        if self.indels and call in ("-", "--", "0") and word not in self.missing.words:
+        if indel and call in ("-", "--", "0") and word not in self.missing.words:
             call = "+-" if call == "0" else "--"
         elif is_missing(word, self.missing):
             return 0, 0, 0, 0
@@ -116,7 +118,7 @@ class Alleles:
             return 0, 0, -1, -1
         parts = call.split(" ") if self.any_spelling else re.split("[/|: _]", call)
         parts = parts if len(parts) > 1 else list(call * 2 if len(call) == 1 else call)
-        if set(parts) & (_NO_ALLELE - {"-"} if self.indels else _NO_ALLELE):
+        if set(parts) & (_NO_ALLELE - {"-"} if indel else _NO_ALLELE):
             return 0, 0, 0, 0
         first, last = min(parts), max(parts)
         if set(parts) != {first, last}:
@@ -129,7 +131,7 @@ class Alleles:
     def orient(
         self, seen: np.ndarray, declared: np.ndarray, names: list[str], history: list[str]
     ) -> tuple[np.ndarray, np.ndarray, str]:
-        """Each marker's other and counted allele, whether it was seen counted first, and the coding.
+        """Each marker's other and counted allele, which were seen in reverse, and the coding.
 
         The counted allele is the second declared or the alphabetically later, whatever the
         frequencies and the order of the lines.

@@ -2,28 +2,30 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from krmmpy.data.dosages import Dosages, store_dosages
+from krmmpy.data.dosages import Dosages, PackedDosages, store_dosages
 from krmmpy.data.genotypes import Genotypes, frame_numbers
 from krmmpy.data.readers.assembly import LINES, MARKERS, Stack, finish, marker_map
 from krmmpy.data.readers.calls import Alleles, count_letters, numbers_of, settle_numbers
 from krmmpy.data.readers.cells import Cells, cell_blocks
 from krmmpy.data.readers.layout import Layout
-from krmmpy.data.readers.spelling import Declared, as_text, declaring
+from krmmpy.data.readers.spelling import Declared, as_text, bare, declaring
 from krmmpy.data.readers.tables import Table
 from krmmpy.runtime.errors import InputError, some
 from krmmpy.runtime.progress import task
+
+_SUMMARIES = ("total", "sum", "mean", "average")
 
 
 def read_table(table: Table, layout: Layout, missing: Declared) -> Genotypes:
     names = table.header[layout.n_labels :]
     if not names:
         raise InputError(f"{table.source} has no columns of calls, only {some(table.header)}.")
-    reading = TableReading(table, layout, names, Alleles(missing, indels=layout.hapmap))
+    reading = TableReading(table, layout, names, Alleles(missing))
     if (frame := _numeric_calls(table, layout)) is None:
         return reading.read(cell_blocks(table, layout.n_labels))
     values = frame_numbers(frame)
@@ -79,7 +81,15 @@ class TableReading:
             if not self.letters:
                 self._refuse(cells, unread, "a dosage")
                 return values.take(cells.codes)
-        calls = np.array([self.alleles.parse(word) for word in cells.words], np.int32)
+        words = [(word, False) for word in cells.words]
+        indels = (self._declared(cells.labels) == "-").any(axis=1)
+        if indels.any():  # their cells get words of their own
+            keys = 2 * cells.codes + indels[:, None]
+            codes, keys = pd.factorize(keys.ravel())
+            words = [(cells.words[key // 2], key % 2) for key in keys]
+            codes = codes.astype(np.int32).reshape(cells.codes.shape)
+            cells = replace(cells, codes=codes, words=[word for word, _ in words])
+        calls = np.array([self.alleles.parse(*word) for word in words], np.int32)
         self._refuse(cells, calls[:, 2] < 0, "a call of one or two alleles")
         values = np.empty(cells.codes.shape, np.float32)
         count_letters(cells.codes, calls, self.seen[-1], by_marker, values)
@@ -95,11 +105,11 @@ class TableReading:
                 f"give {declaring('missing', word[:40])}.",
             )
 
-    def _declared(self, n_markers: int) -> np.ndarray:
+    def _declared(self, labels: list[list[str]]) -> np.ndarray:
         """Each marker's other and counted allele, if the table declares two."""
-        pairs, roles = np.full((n_markers, 2), "", object), self.layout.roles
+        pairs, roles = np.full((len(labels), 2), "", object), self.layout.roles
         columns = [roles[role] for role in ("alleles", "other", "counted") if role in roles]
-        for pair, row in zip(pairs, self.labels if columns else [], strict=False):
+        for pair, row in zip(pairs, labels if columns else [], strict=False):
             text = "/".join(row[column] for column in columns).upper().strip("[]")
             alleles = re.split("[/,|>]", text)
             if len(alleles) == len(set(alleles) - {"N", "NA", ".", "0", ""}) == 2:
@@ -118,7 +128,8 @@ class TableReading:
         if by_marker:
             ids, names, chrom, pos = names, ids, self._column("chrom"), self._column("pos")
         history: list[str] = []
-        pairs, multiallelic = self._declared(len(names)), None
+        pairs = self._declared(self.labels) if by_marker else np.full((len(names), 2), "", object)
+        multiallelic = None
         if self.letters:
             if len(self.alleles.ploidies) > 1:
                 lengths = " and ".join(map(str, sorted(self.alleles.ploidies)))
@@ -129,6 +140,9 @@ class TableReading:
             if flip.any():
                 dosages = dosages.take_markers(np.arange(len(flip)), flip, ploidy)
         else:
+            last = self._column("name")[-1]
+            if bare(last) in _SUMMARIES and not isinstance(dosages, PackedDosages):
+                raise InputError(f"{source} ends with a row called {last!r}. Remove it.")
             dosages, ploidy, coding = settle_numbers(source, dosages)
             if self.layout.raw:
                 names, pairs = _raw_markers(names)

@@ -33,7 +33,6 @@ class Layout:
     axis: int  # what the rows are
     n_labels: int  # how many columns come before the calls
     roles: dict[str, int]  # the column of "name", and of whatever describes a marker
-    hapmap: bool = False
     raw: bool = False
 
 
@@ -51,10 +50,11 @@ def find_layout(
         return Layout(LINES, skip + 6, {"name": skip + 1}, raw=True)
     if top[skip + 1 : skip + 2] == ["alleles"] and top[skip + 4 : skip + 5] == ["strand"]:
         roles = {role: skip + i for i, role in enumerate(["name", "alleles", "chrom", "pos"])}
-        return Layout(MARKERS, skip + 11, roles, hapmap=True)
+        return Layout(MARKERS, skip + 11, roles)
     if table.header[0].lower() == "<marker>":  # TASSEL's numeric genotypes
         return Layout(LINES, 1, {"name": 0})
-    layouts = {LINES: _line_rows(table, top), MARKERS: _marker_rows(top)}
+    first = int(_numbers_rows(table, top))
+    layouts = {LINES: Layout(LINES, first + 1, {"name": first}), MARKERS: _marker_rows(top, first)}
     if orientation is not None:
         return layouts[one_of("orientation", orientation, ("lines", "markers")) == "markers"]
     for labels, along in ((ids, LINES), (markers, MARKERS)):
@@ -79,21 +79,19 @@ def find_layout(
     )
 
 
-def _line_rows(table: Table, top: list[str]) -> Layout:
-    numbered = table.frame is not None and isinstance(table.frame.index, pd.RangeIndex)
-    if len(top) > 2 and top[0] in ("", "fid") and top[1] in (*ID_NAMES, "name"):
-        return Layout(LINES, 2, {"name": 1})
-    if numbered and table.frame is not None and _names_beside_numbers(table.frame):
-        return Layout(LINES, 2, {"name": 1})
-    return Layout(LINES, 1, {"name": 0})
+def _numbers_rows(table: Table, top: list[str]) -> bool:
+    """Whether the names are in the second column, after row numbers or family IDs."""
+    if len(top) < 3 or top[0] not in ("", "fid"):
+        return False
+    if top[1] in (*ID_NAMES, "name") or _MARKER_ROLES.get(top[2]) == "chrom":
+        return True
+    if table.frame is None or not isinstance(table.frame.index, pd.RangeIndex):
+        return False
+    return list(map(pd.api.types.is_numeric_dtype, table.frame.dtypes.iloc[:2])) == [False, True]
 
 
-def _names_beside_numbers(frame: pd.DataFrame) -> bool:
-    return list(map(pd.api.types.is_numeric_dtype, frame.dtypes.iloc[:2])) == [False, True]
-
-
-def _marker_rows(top: list[str]) -> Layout:
-    known = [top[0], *takewhile(_MARKER_ROLES.__contains__, top[1:])]
+def _marker_rows(top: list[str], first: int) -> Layout:
+    known = [*top[: first + 1], *takewhile(_MARKER_ROLES.__contains__, top[first + 1 :])]
     roles = {_MARKER_ROLES.get(name, "name"): i for i, name in enumerate(known)}
     return Layout(MARKERS, len(known), roles)
 

@@ -5,7 +5,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from krmmpy.data.readers.spelling import NO_NUMBER, Declared, declaring, number
+from krmmpy.data.readers.spelling import (
+    NO_NUMBER,
+    Declared,
+    declaring,
+    number,
+    number_readings,
+    plain_numbers,
+)
 from krmmpy.data.readers.tables import Table
 
 
@@ -21,8 +28,13 @@ class NumberColumns:
         A column with some text is text, unless it is `strict` and either mostly numbers or
         `required` to be numbers: then that is an error.
         """
+        if (
+            self.table.delimiter in (",", "")
+            and (values := plain_numbers(self.cells[column].tolist())) is not None
+        ):
+            return np.where(np.isin(values, self.missing.numbers), np.nan, values)
         codes, words = pd.factorize(self.cells[column])
-        readings = _readings(words)
+        readings = number_readings(words.tolist())
         absent = words.str.lower().isin(NO_NUMBER) | words.isin(self.missing.words)
         absent |= np.isin(readings, self.missing.numbers).any(axis=0)
         readings[:, absent] = np.nan
@@ -31,7 +43,11 @@ class NumberColumns:
             return None
         by_point, by_comma = readable.sum(axis=1)
         values = readings[int(by_comma > by_point), codes]
+        differs = filled & (np.abs(readings[0] - readings[1]) > 0)[codes]
         faulty = filled & np.isnan(values)
+        if by_point != by_comma:  # 2.345 beside 1,5 is a slip, not thousands
+            grouped = differs & (np.abs(values) >= 1000)
+            faulty |= grouped & (np.abs(values) > 50 * np.nanmax(np.abs(values[filled & ~differs])))
         if faulty.any():
             if not strict:
                 return None
@@ -42,7 +58,6 @@ class NumberColumns:
                 f"{word!r} is not a number like the others. Correct it or, if it stands for a "
                 f"missing value, give {declaring('missing', word)}.",
             )
-        differs = filled & (readings[0] != readings[1])[codes]
         if by_point != by_comma or not differs.any():
             return values
         word = words[codes[differs.argmax()]]
@@ -59,17 +74,16 @@ class NumberColumns:
 
     def _mark(self, word: str) -> str | None:
         """The decimal mark of a column in which every cell reads both ways, as 1.234 does."""
-        if len(self._marks_shown) == 1:
-            return self._marks_shown[0]
         usual = "," if self.table.delimiter == ";" else "."
-        return usual if usual in word else None
+        shown = self._marks_shown[0] if len(self._marks_shown) == 1 else None
+        if shown and (shown == usual or shown in word):
+            return shown
+        contested = shown and self.table.delimiter in ("\t", " ")
+        return usual if usual in word and not contested else None
 
     @cached_property
     def _marks_shown(self) -> list[str]:
-        point, comma = ~np.isnan(_readings(pd.unique(self.cells.to_numpy().ravel())))
+        point, comma = ~np.isnan(
+            number_readings(list(set(self.cells.head(5000).to_numpy().ravel())))
+        )
         return ["."] * bool((point & ~comma).any()) + [","] * bool((comma & ~point).any())
-
-
-def _readings(words: pd.Index | np.ndarray) -> np.ndarray:
-    """Each word as a number with a decimal point, and with a decimal comma."""
-    return np.array([[number(word, mark) for word in list(words)] for mark in ".,"])

@@ -75,8 +75,7 @@ def read_phenotypes(
         if roles.get(column) != "factor":
             values = numbers.read(column, strict=column in strict, required=column in roles)
         if values is None:
-            absent = cells[column].str.lower().isin(NO_TEXT) | cells[column].isin(missing.words)
-            columns[column], roles[column] = _factor(table, cells[column].mask(absent)), "factor"
+            columns[column], roles[column] = _factor(table, cells[column], missing), "factor"
             continue
         if column in strict:
             _refuse_missing_codes(table, cells[column], values, real)
@@ -120,9 +119,18 @@ def _declared_roles(table: Table) -> dict[str, str]:
     return {}
 
 
-def _factor(table: Table, words: pd.Series) -> pd.Categorical:
+def _factor(table: Table, words: pd.Series, missing: Declared) -> pd.Categorical:
     """A frame's factor keeps the order of its levels, and so its reference level."""
-    values = pd.Categorical(words)
+    values = pd.Categorical(words.astype(str))
+    names = values.categories
+    values = values.remove_categories(
+        names[names.str.lower().isin(NO_TEXT) | names.isin(missing.words)]
+    )
+    alike = values.categories[values.categories.str.casefold().duplicated(keep=False)]
+    if len(alike):
+        note(
+            f"{words.name!r} has levels that differ only in case, and are kept apart: {some(alike)}."
+        )
     if table.frame is not None and words.name in table.frame:
         levels = getattr(table.frame[words.name].dtype, "categories", [])
         kept = [level for level in map(str, levels) if level in values.categories]

@@ -15,7 +15,7 @@ from krmmpy.data.readers.cells import Cells, cell_blocks
 from krmmpy.data.readers.genotype_tables import TableReading
 from krmmpy.data.readers.layout import Layout
 from krmmpy.data.readers.opening import existing, parsing, text_lines
-from krmmpy.data.readers.spelling import Declared
+from krmmpy.data.readers.spelling import Declared, normalised
 from krmmpy.data.readers.tables import text_table
 from krmmpy.runtime.errors import InputError
 
@@ -84,7 +84,7 @@ def _fields(path: Path, widths: tuple[int, ...]) -> list[list[str]]:
     """The columns of a .fam, .bim or .map file. Between tabs, a field may hold spaces."""
     rows: list[list[str]] = []
     for row, line in enumerate(text_lines(path), 1):
-        if line := line.strip():
+        if line := normalised(line):
             fields = line.split("\t")
             fields = fields if len(fields) in widths else line.split()
             if len(fields) not in widths:

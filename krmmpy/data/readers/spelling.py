@@ -36,8 +36,13 @@ def escaped(text: str) -> str:
     return "'" + text if _ESCAPED.match("'" + text) else text
 
 
+def normalised(text: str) -> str:
+    """Without differences that cannot be seen, so that IDs from any two files match."""
+    return unicodedata.normalize("NFC", text.replace("\u00a0", " ").strip())
+
+
 def cleaned(cell: str) -> str:
-    cell = unicodedata.normalize("NFC", cell.strip())
+    cell = normalised(cell)
     return cell[1:] if cell[:1] == "'" and _ESCAPED.match(cell) else cell
 
 
@@ -68,6 +73,20 @@ def number(cell: str, mark: str = ".") -> float:
         return np.nan
     value = float(re.sub("[, ']" if mark == "." else "[. ']", "", cell).replace(",", "."))
     return value if abs(value) < np.inf else np.nan
+
+
+def number_readings(words: list[str]) -> np.ndarray:
+    """Each word as a number with a decimal point, and with a decimal comma."""
+    return np.array([[number(word, mark) for word in words] for mark in ".,"])
+
+
+def plain_numbers(words: list[str]) -> np.ndarray | None:
+    """The quick way, if each word is as a program writes a number or a missing value."""
+    try:
+        values = np.array([np.nan if word in ("", "NA") else float(word) for word in words])
+    except ValueError:
+        return None
+    return None if np.isinf(values).any() or "_" in "".join(words) else values
 
 
 def is_number(cell: str) -> bool:

@@ -15,11 +15,22 @@ import pandas as pd
 
 from krmmpy.data.readers.opening import existing, parsing, suffix, text_lines
 from krmmpy.data.readers.robjects import R_SUFFIXES, read_r_frame
-from krmmpy.data.readers.spelling import NO_NUMBER, as_text, cleaned, is_number
+from krmmpy.data.readers.spelling import (
+    ID_NAMES,
+    NO_NUMBER,
+    as_text,
+    bare,
+    cleaned,
+    is_number,
+    normalised,
+)
 from krmmpy.runtime.errors import InputError, note, some
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
 _TOP_ROWS, _TOP_CELLS = 60, 200  # how much is looked at to find the delimiter and the header
+
+
+_UNCLEAN = re.compile("[^!-&(-~]")  # white space, an apostrophe, or beyond ASCII
 
 
 @dataclass
@@ -111,7 +122,7 @@ def _text_rows(path: Path, delimiter: str) -> Iterator[Row]:
         for cells in reader:
             if reader.line_num > row and cells[-1].count(delimiter) >= reader.line_num - row:
                 raise InputError(f"{path}, row {row}: a quotation mark is never closed.")
-            yield row, list(map(cleaned, cells))
+            yield row, list(map(cleaned, cells)) if _UNCLEAN.search("".join(cells)) else cells
             row = reader.line_num + 1
 
 
@@ -123,9 +134,12 @@ def _sheet_rows(path: Path, name: str | None) -> list[Row]:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         if name is not None and name not in book.sheetnames:
             raise InputError(f"{path} has no sheet {name!r}, only {some(book.sheetnames, 20)}.")
-        sheet = book.worksheets[0] if name is None else book[name]
-        sheet.reset_dimensions()  # which some programs write wrongly
-        rows = [(i, list(map(_shown, row))) for i, row in enumerate(sheet.rows, 1) if row]
+        for sheet in book.worksheets if name is None else [book[name]]:
+            sheet.reset_dimensions()  # which some programs write wrongly
+            shown = ((i, list(map(_shown, row))) for i, row in enumerate(sheet.rows, 1))
+            rows = [(i, cells[: _extent(cells)]) for i, cells in shown if any(cells)]
+            if sum(len(cells) > 1 for _, cells in rows) > 1:  # not a cover sheet
+                break
     if name is None and len(book.sheetnames) > 1:
         note(f"Read the sheet {sheet.title!r} of {path}. Choose another with name= (--name).")
     return rows
@@ -133,7 +147,7 @@ def _sheet_rows(path: Path, name: str | None) -> list[Row]:
 
 def _shown(cell: Any) -> str:
     """A cell's text, with the zeros of an ID that is stored as 7 and shown as 007."""
-    text = as_text(cell.value).strip()
+    text = normalised(as_text(cell.value))
     padded = type(cell.value) is int and not cell.number_format.strip("0")
     return text.zfill(len(cell.number_format)) if padded else text
 
@@ -169,6 +183,11 @@ def _with_header(table: Table) -> Table:
         raise InputError(f"{table.source} is empty.")
     width = Counter(_extent(cells) for _, cells in top[len(top) // 2 :]).most_common(1)[0][0]
     at = next((i for i in range(len(top)) if not _is_title(top[i : i + 3], width)), 0)
+    if not _starts_with_ids(top[at][1]):
+        later = range(at + 1, min(len(top) - 1, at + 10))
+        at = next(
+            (i for i in later if _starts_with_ids(top[i][1]) and _has_values(top[i + 1][1])), at
+        )
     table.header_row, header = top[at]
     table.above = [cells for _, cells in top[:at]]
     below = [cells for _, cells in top[at + 1 :]]
@@ -197,6 +216,10 @@ def _is_title(rows: list[Row], width: int) -> bool:
         and not _has_values(below[0][1])
         and (_has_values(below[1][1]) or _extent(cells) == 1)
     )
+
+
+def _starts_with_ids(cells: list[str]) -> bool:
+    return bare(cells[0]) in ID_NAMES and not _has_values(cells)
 
 
 def _is_roles(cells: list[str]) -> bool:

@@ -1,8 +1,10 @@
 """VCF and BCF, streamed through htslib."""
 
+import gzip
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,9 @@ from krmmpy.data.genotypes import Genotypes
 from krmmpy.data.readers.assembly import MARKERS, Stack, finish, marker_map
 from krmmpy.data.readers.cells import BLOCK_CELLS, batches
 from krmmpy.data.readers.opening import parsing
+from krmmpy.data.readers.spelling import normalised
 from krmmpy.runtime.compiled import jit
-from krmmpy.runtime.errors import InputError, require
+from krmmpy.runtime.errors import InputError, require, some
 from krmmpy.runtime.progress import task
 
 _PADDING = -2  # after the last allele of a call that is shorter than others at its site
@@ -32,12 +35,12 @@ def read_vcf(path: Path, field: str) -> Genotypes:
     with (
         parsing(path, "VCF"),
         closing(cyvcf2.VCF(str(path.resolve()))) as file,
-        task("Reading genotypes") as advance,
+        task("Reading genotypes", n_records := _survey(path, file)) as advance,
     ):
-        ids = file.samples
+        ids = list(map(normalised, file.samples))
         if not ids:
             raise InputError(f"{path} has no samples.")
-        records = _usable(path, file, field, sites, skipped)
+        records = _usable(path, islice(file, n_records), field, sites, skipped)
         for block in batches(records, max(BLOCK_CELLS // len(ids), 1)):
             ploidy = max(2, *(ploidy for _, ploidy in block))
             values = np.empty((len(block), len(ids)), np.float32)
@@ -68,6 +71,31 @@ def read_vcf(path: Path, field: str) -> Genotypes:
     markers = marker_map(chrom, pos, counted, other)
     coding = f"VCF {field} of ploidy {ploidy}, counting ALT"
     return finish(path, dosages, ids, names, markers, coding=coding, ploidy=ploidy, history=history)
+
+
+def _survey(path: Path, file: Any) -> int | None:
+    """Count a text file's records, and declare their contigs.
+
+    cyvcf2 overlooks a parsing error in the first record of an undeclared contig, and crashes.
+    """
+    with path.open("rb") as raw:
+        text: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        if text.read(3) == b"BCF":
+            return None
+        text.readline()
+        starts = (line[:1000].split(b"\t", 1)[0] for line in text if not line.isspace())
+        counts = Counter(dropwhile(lambda start: start.startswith(b"#"), starts))
+    contigs = {start.decode() for start in counts}
+    for contig in contigs.difference(_contigs(file)):
+        with suppress(Exception):
+            file.add_to_header(f"##contig=<ID={contig}>")
+    if invalid := contigs.difference(_contigs(file)):
+        raise InputError(f"{path} has rows that start with no valid contig: {some(invalid, 2)}.")
+    return counts.total()
+
+
+def _contigs(file: Any) -> list[str]:
+    return [entry["ID"] for entry in file.header_iter() if entry.type == "CONTIG"]
 
 
 def _usable(

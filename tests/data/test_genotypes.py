@@ -1,0 +1,57 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from krmmpy import Genotypes, InputError, read_genotypes
+
+FRAME = pd.DataFrame(
+    {
+        "common": [0, 1, 2, 1, 0],
+        "sparse": [0, 2, np.nan, np.nan, 1],
+        "rare": [2, 2, 2, 2, 1],
+        "fixed": [0, 0, 0, 0, 0],
+    },
+    ["007", "7", "c", "d", "e"],
+    dtype=float,
+)
+
+
+@pytest.mark.parametrize("frame", [FRAME, FRAME - 1, FRAME * 2])
+def test_filter_in_any_coding(frame):
+    for genotypes in [read_genotypes(frame), Genotypes.from_frame(FRAME - 1)]:
+        kept = genotypes.filter(min_call_rate=0.8, min_maf=0.15)
+        assert list(kept.markers) == ["common"]
+        assert "Dropped 1 markers" in kept.history[-1] and "2 more" in kept.history[-1]
+        at_the_limits = genotypes.filter(min_call_rate=0.6, min_maf=0.1)
+        assert list(at_the_limits.markers) == ["common", "sparse", "rare"]
+
+
+def test_filter_keeps_the_map_in_step():
+    table = FRAME.T.reset_index(names="marker")
+    table.insert(1, "pos", [10, 20, 30, 40])
+    kept = read_genotypes(table).filter(min_call_rate=1)
+    assert kept.map["pos"].to_dict() == {"common": 10, "rare": 30, "fixed": 40}
+    pd.testing.assert_frame_equal(kept.to_frame(), FRAME.drop(columns="sparse"))
+
+
+@pytest.mark.parametrize("limits", [{"min_maf": 0.6}, {"min_maf": 0.5, "min_call_rate": 1}])
+def test_impossible_filters(limits):
+    with pytest.raises(InputError, match="min_maf|No marker is left"):
+        Genotypes.from_frame(FRAME).filter(**limits)
+
+
+@pytest.mark.parametrize(
+    ("lines", "rows"),
+    [(["7", "007"], [1, 0]), ("c", [2]), (slice(3, None), [3, 4]), (FRAME["rare"] == 1, [4])],
+)
+def test_selecting_lines(lines, rows):
+    pd.testing.assert_frame_equal(Genotypes.from_frame(FRAME)[lines].to_frame(), FRAME.iloc[rows])
+
+
+def test_faulty_labels_and_values():
+    with pytest.raises(InputError, match="not genotyped: 'x'"):
+        Genotypes.from_frame(FRAME)[["x"]]
+    with pytest.raises(InputError, match="duplicate line IDs: 'd'"):
+        Genotypes.from_frame(FRAME.rename(index={"e": "d"}))
+    with pytest.raises(InputError, match="read_genotypes"):
+        Genotypes.from_frame(FRAME.assign(common="AG"))
