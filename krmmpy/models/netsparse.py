@@ -1,0 +1,290 @@
+"""NetSparse and LinSparse (van Bergen et al. 2020): Bayesian models that select their markers."""
+
+from functools import partial
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from krmmpy.data.dosages import Dosages
+from krmmpy.data.records import Records
+from krmmpy.kernels.coding import Coding, Design
+from krmmpy.models.base import GeneticValues, GenomicModel
+from krmmpy.runtime.errors import InputError, note, one_of, whole_number
+from krmmpy.runtime.memory import check_memory
+from krmmpy.runtime.storable import storable
+from krmmpy.samplers.chains import chain_generators, chain_threads
+from krmmpy.samplers.netsparse import pymc_twin
+from krmmpy.samplers.netsparse.draws import spread_out
+from krmmpy.samplers.netsparse.inputs import Inputs
+from krmmpy.samplers.netsparse.network_chain import NetworkChain
+from krmmpy.samplers.netsparse.run import Chain, Posterior, sample, schedule
+from krmmpy.samplers.netsparse.sparse_chain import Architecture, SparseChain
+from krmmpy.samplers.netsparse.trait import Trait
+
+STARTS = (5, 300, 20, 100)  # markers; chains start apart, so that R-hat can tell if they meet
+HIDDEN_UNITS = {"published": 20, "adaptive": 500}
+PYMC_DRAWS = 500
+BATCH_VALUES = 2**24
+
+
+class _SparseModel(GenomicModel):
+    """What the two share: running chains, and predicting from their draws."""
+
+    n_iter: int | None
+    max_iter: int
+    n_chains: int
+    n_draws: int
+    engine: str
+    random_state: Any
+    n_jobs: int | None
+
+    def _prior(self) -> str:
+        return "published"
+
+    def _chain_maker(self, rng: np.random.Generator, dosages: Dosages, trait: Trait) -> Any:
+        """A function from a generator and a starting number of markers to a chain."""
+        raise NotImplementedError
+
+    def _pymc_function(self) -> Any:
+        raise NotImplementedError
+
+    def _uses_pymc(self) -> bool:
+        return one_of("engine", self.engine, ("native", "pymc")) == "pymc"
+
+    def _fit(self, dosages: Dosages, records: Records) -> np.ndarray:
+        self.prior_ = self._prior()
+        trait, self.trait_unit_ = Trait.standardised(records, self.prior_ == "published")
+        posterior = self._sample(dosages, trait)
+        self._keep(posterior, Coding.additive(dosages))
+        if not self.convergence_.converged:
+            limit = "max_iter" if self.n_iter is None and not self._uses_pymc() else "n_iter"
+            self.convergence_.remedy = f"They ran {self.n_iter_} iterations: raise {limit}."
+            note(f"{type(self).__name__}'s predictions may be unreliable. {self.convergence_}")
+        # The fixed effects' posterior mean is linear in the genetic values.
+        rest = records.y - self.trait_unit_ * posterior.means["values"][records.line]
+        root = np.sqrt(records.weights)
+        return np.linalg.lstsq(records.fixed * root[:, None], rest * root, rcond=0)[0]
+
+    def _sample(self, dosages: Dosages, trait: Trait) -> Posterior:
+        n_iter = None if self.n_iter is None else whole_number("n_iter", self.n_iter, 10)
+        stride, windows = schedule(n_iter, whole_number("max_iter", self.max_iter, 10))
+        n_draws, threads = whole_number("n_draws", self.n_draws, 2), chain_threads(self.n_jobs)
+        n_chains, uses_pymc = whole_number("n_chains", self.n_chains), self._uses_pymc()
+        pilot, *rngs = chain_generators(self.random_state, 1 + n_chains)
+        make = self._chain_maker(pilot, dosages, trait)
+        chains: list[Chain] = [
+            make(rng, start=start) for rng, start in zip(rngs, cycle(STARTS), strict=False)
+        ]
+        if uses_pymc:
+            coding, count = Coding.additive(dosages), n_iter or PYMC_DRAWS
+            X = Design(dosages, coding).block()[coding.used].T
+            model = pymc_twin.model(X, trait, self._pymc_function())
+            draws = pymc_twin.draw(model, rngs, count, min(threads, n_chains))
+            chains = list(map(pymc_twin.replay, chains, draws))
+            stride, windows = 1, [range(count)]
+        return sample(chains, stride, windows, n_draws, threads)
+
+    def _keep(self, posterior: Posterior, additive: Coding) -> None:
+        unit, means = self.trait_unit_, posterior.means
+        self.parts_, self.n_iter_ = posterior.parts, posterior.iterations
+        self.convergence_, self.parameter_convergence_ = posterior.predictions, posterior.parameters
+        variances = ["genetic", "additive", "dominance", "epistatic", "residual"]
+        variances = [name for name in variances if name in posterior.trace]
+        self.trace_ = posterior.trace.reset_index()
+        self.trace_[variances] *= unit**2
+        self.variance_components_ = self.trace_[variances].mean()
+        self.h2_ = float(self.trace_["h2"].mean())
+        self.h2_interval_ = self.trace_["h2"].quantile([0.025, 0.975]).tolist()
+        effects = unit * spread_out(means["effects"], additive) * self.parts_[0].coding.slope
+        self.marker_effects_ = self.panel_.series(effects, "effect")
+        inclusion = spread_out(means["inclusion"], additive)
+        self.inclusion_probabilities_ = self.panel_.series(inclusion, "inclusion")
+        if self.prior_ == "adaptive":
+            paired = spread_out(means["paired"], additive)
+            self.interaction_probabilities_ = self.panel_.series(paired, "interaction")
+            dominant = np.zeros_like(paired)
+            if means["dominance_inclusion"].size:
+                dominant = spread_out(means["dominance_inclusion"], self.parts_[1].coding)
+            self.dominance_probabilities_ = self.panel_.series(dominant, "dominance")
+
+    def _batch_size(self) -> int:
+        return int(np.clip(BATCH_VALUES // self.n_features_in_, 64, 4096))
+
+    def _draws(self, dosages: Dosages, each: bool = True) -> np.ndarray:
+        """Genetic values, lines × draws."""
+        return self.trait_unit_ * sum(part.values(dosages, each) for part in self.parts_)
+
+    def _genetic_values(self, dosages: Dosages, uncertainty: bool) -> GeneticValues:
+        draws = self._draws(dosages, uncertainty)
+        if not uncertainty:
+            return GeneticValues(draws.mean(axis=1))
+        se = draws.std(axis=1, ddof=1)
+        reliability = (1 - se**2 / self.variance_components_["genetic"]).clip(0)
+        lower, upper = _interval(draws, 0.95)
+        return GeneticValues(draws.mean(axis=1), se, reliability, {"lower": lower, "upper": upper})
+
+    def predict_draws(self, X: Any) -> np.ndarray:
+        """Posterior draws of each line's genetic value: lines × draws, one chain after another."""
+        return np.vstack([self._draws(batch) for batch in self._batches(self._lines(X))])
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
+        """Lines × 2: credible limits of each line's expected value, on the scale of `predict`."""
+        if not 0 < level < 1:
+            raise InputError(f"level must lie between 0 and 1, not {level!r}.")
+        limits = [_interval(self._draws(batch), level) for batch in self._batches(self._lines(X))]
+        return np.hstack(limits).T + self.fixed_coefficients_[0]
+
+
+def _interval(draws: np.ndarray, level: float) -> np.ndarray:
+    # Of the ways to place quantiles among few draws, this one covers `level` on average.
+    return np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=1, method="weibull")
+
+
+@storable
+class NetSparse(_SparseModel):
+    """A Bayesian neural network that selects its markers.
+
+    With `prior="published"` it is the paper's model, on centred dosages x and the standardised
+    trait, where s selects the markers:
+
+        y = fixed effects + w'tanh(b + W(x ⊙ s)) + e
+
+    The default, `prior="adaptive"`, makes the connections sparse as well. Markers reach the
+    output directly, through additive and dominance inputs, and in pairs, through hidden units
+    that multiply two rectified dosages. The data decide how much of each there is:
+
+        y = fixed effects + Σ a·x + Σ d·dominance(x) + h·heterozygosity + Σ w·n(x)·n(x') + e
+
+    Parameters
+    ----------
+    prior : "adaptive" or "published"
+    n_hidden : int, optional
+        Hidden units: 20 for the published prior, and at most 500 for the adaptive one.
+    n_iter : int, optional
+        Iterations of each chain, of which the first fifth is burn-in. By default the chains run
+        until the genetic values have converged, or for `max_iter` iterations.
+    max_iter, n_chains : int
+    n_draws : int
+        How many posterior draws the model keeps, over all chains.
+    engine : "native" or "pymc"
+        PyMC runs the published model with the paper's sampler, and takes hours at its size.
+    random_state : int or Generator, optional
+    n_jobs : int, optional
+        Threads for the chains; all by default. The result does not depend on it.
+
+    Attributes
+    ----------
+    convergence_, parameter_convergence_ : Convergence
+        Of the lines' genetic values, and of the columns of `trace_`. Print them for a verdict.
+    marker_effects_, inclusion_probabilities_ : pandas.Series
+        Each marker's average effect of one allele, and the probability that it is selected.
+    dominance_probabilities_, interaction_probabilities_ : pandas.Series
+        That a marker has a dominance effect, and that a hidden unit reads it. Adaptive only.
+    h2_, h2_interval_, variance_components_
+        The share of variance that all genetic parts explain, its 95% limits, and the variances.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.binomial(2, 0.5, (200, 30))
+    >>> y = (X[:, 3] - 1) * (X[:, 20] - 1) + 0.3 * rng.standard_normal(200)
+    >>> model = NetSparse(n_hidden=20, random_state=1).fit(X, y)
+    >>> sorted(model.interaction_probabilities_.nlargest(2).index)
+    [3, 20]
+    """
+
+    def __init__(
+        self,
+        prior: str = "adaptive",
+        *,
+        n_hidden: int | None = None,
+        n_iter: int | None = None,
+        max_iter: int = 30_000,
+        n_chains: int = 4,
+        n_draws: int = 200,
+        engine: str = "native",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.prior = prior
+        self.n_hidden = n_hidden
+        self.n_iter = n_iter
+        self.max_iter = max_iter
+        self.n_chains = n_chains
+        self.n_draws = n_draws
+        self.engine = engine
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _prior(self) -> str:
+        prior = one_of("prior", self.prior, HIDDEN_UNITS)
+        if prior == "adaptive" and self._uses_pymc():
+            note('engine="pymc" is the paper\'s own model, so this fit has prior="published".')
+            return "published"
+        return prior
+
+    def _n_hidden(self) -> int:
+        if self.n_hidden is None:
+            return HIDDEN_UNITS[self.prior_]
+        return whole_number("n_hidden", self.n_hidden)
+
+    def _chain_maker(self, rng: np.random.Generator, dosages: Dosages, trait: Trait) -> Any:
+        n_hidden, (n, p) = self._n_hidden(), dosages.shape
+        if self.prior_ == "adaptive":
+            model = Architecture.adaptive(rng, dosages, trait, n_hidden)
+            return partial(SparseChain, model=model, trait=trait)
+        needed = n_hidden * (4.0 * self.n_chains * (p + 2 * n) + 2.0 * self.n_draws * p)
+        check_memory(needed, f"A network of {p} markers × {n_hidden} units", "Lower n_draws.")
+        coding = Coding.additive(dosages)
+        inputs = Inputs.of(Design(dosages, coding), trait.weights)
+        return partial(NetworkChain, coding=coding, inputs=inputs, trait=trait, n_hidden=n_hidden)
+
+    def _pymc_function(self) -> Any:
+        return partial(pymc_twin.netsparse, H=self._n_hidden())
+
+
+@storable
+class LinSparse(_SparseModel):
+    """The published NetSparse without its hidden layer: y = fixed effects + w'(x ⊙ s) + e.
+
+    On the standardised trait and P centred dosages x, w ~ N(0, σ²/P) and s ~ Bernoulli(1 − π).
+    π is uniform; σ and the precision of e are half-normal with scale 2. The parameters and
+    attributes are those of `NetSparse`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.binomial(2, 0.5, (200, 30))
+    >>> model = LinSparse(random_state=1).fit(X, X[:, 7] + rng.standard_normal(200))
+    >>> int(model.inclusion_probabilities_.idxmax()), model.convergence_.converged
+    (7, True)
+    """
+
+    def __init__(
+        self,
+        *,
+        n_iter: int | None = None,
+        max_iter: int = 30_000,
+        n_chains: int = 4,
+        n_draws: int = 200,
+        engine: str = "native",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_iter = n_iter
+        self.max_iter = max_iter
+        self.n_chains = n_chains
+        self.n_draws = n_draws
+        self.engine = engine
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _chain_maker(self, rng: np.random.Generator, dosages: Dosages, trait: Trait) -> Any:
+        coding = Coding.additive(dosages)
+        inputs = Inputs.of(Design(dosages, coding), trait.weights)
+        return partial(SparseChain, model=Architecture.additive(coding, inputs, trait), trait=trait)
+
+    def _pymc_function(self) -> Any:
+        return pymc_twin.linsparse

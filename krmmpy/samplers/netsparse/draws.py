@@ -1,0 +1,124 @@
+"""What a fit keeps of its posterior: parts whose values add up to each draw's genetic values.
+
+`values` gives lines × draws, in units of the standardised trait. Its mean over draws uses every
+iteration for whatever is linear. With `each` false, a part may return that mean as one column.
+Effects are stored in eight bits, which moves a draw by about a hundredth of its spread.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from krmmpy.data.dosages import Dosages
+from krmmpy.kernels.coding import Coding, Design
+from krmmpy.runtime.compiled import spans
+from krmmpy.runtime.storable import storable
+
+DRAWS_AT_ONCE = 10
+
+
+def quantised(values: np.ndarray) -> tuple[np.ndarray, float]:
+    """Eight-bit integers, and the step that they count."""
+    step = float(np.abs(values).max(initial=0)) / 127 or 1.0
+    return np.rint(values / step).astype(np.int8), step
+
+
+def spread_out(values: np.ndarray, coding: Coding) -> np.ndarray:
+    """From one row for each input to one for each marker."""
+    every = np.zeros((len(coding.used), *values.shape[1:]), values.dtype)
+    every[coding.used] = values
+    return every
+
+
+@storable
+@dataclass(eq=False)
+class LinearDraws:
+    coding: Coding
+    mean: np.ndarray
+    effects: np.ndarray  # markers × draws, in steps
+    steps: np.ndarray
+
+    @classmethod
+    def of(cls, coding: Coding, mean: np.ndarray, draws: Sequence[np.ndarray]) -> "LinearDraws":
+        effects, steps = zip(*map(quantised, draws), strict=True)
+        stacked = spread_out(np.stack(effects, axis=1), coding)
+        return cls(coding, spread_out(mean, coding), stacked, np.array(steps))
+
+    def values(self, dosages: Dosages, each: bool) -> np.ndarray:
+        design = Design(dosages, self.coding)
+        mean = (design @ self.mean)[:, None]
+        if not each:
+            return mean
+        draws = design @ (self.effects * self.steps)
+        return draws - draws.mean(axis=1, keepdims=True) + mean
+
+
+@storable
+@dataclass(eq=False)
+class SumDraws:
+    """One effect that all markers share: directional dominance, or a shift of the linear part."""
+
+    coding: Coding
+    effects: np.ndarray
+
+    def values(self, dosages: Dosages, each: bool) -> np.ndarray:
+        return np.outer(Design(dosages, self.coding) @ np.ones(dosages.shape[1]), self.effects)
+
+
+@storable
+@dataclass(eq=False)
+class PairDraws:
+    coding: Coding
+    markers: np.ndarray  # that each stored neuron reads
+    neurons: np.ndarray  # each one's floor, ceiling and mean
+    ends: np.ndarray  # the units of all draws × 2 neurons
+    units: np.ndarray  # each one's weight, and what it subtracts from its two neurons
+    counts: np.ndarray  # of units, by draw
+    offsets: np.ndarray
+
+    def values(self, dosages: Dosages, each: bool) -> np.ndarray:
+        floor, ceiling, mean = self.neurons.T[:, :, None]
+        outputs = Design(dosages, self.coding).block()[self.markers]
+        np.clip(outputs, floor, ceiling, out=outputs)
+        outputs -= mean
+        stops = np.cumsum(self.counts)[:-1]
+        draws = []
+        for ends, units in zip(
+            np.split(self.ends, stops), np.split(self.units, stops), strict=True
+        ):
+            first, second = outputs[ends.T] - units.T[1:, :, None]
+            draws.append(np.einsum("u,ui,ui->i", units[:, 0].astype(float), first, second))
+        return np.transpose(draws) - self.offsets
+
+
+@storable
+@dataclass(eq=False)
+class NetworkDraws:
+    coding: Coding
+    included: np.ndarray  # draws × markers, as packed bits
+    weights: np.ndarray  # the included markers of all draws × hidden units, in steps
+    steps: np.ndarray
+    biases: np.ndarray  # draws × hidden units
+    outputs: np.ndarray
+    offsets: np.ndarray
+
+    def values(self, dosages: Dosages, each: bool) -> np.ndarray:
+        block = Design(dosages, self.coding).block()
+        included = np.unpackbits(self.included, axis=1, count=len(block)).astype(bool)
+        weights = np.split(self.weights, np.cumsum(included.sum(axis=1))[:-1])
+        values = np.empty((len(weights), block.shape[1]))
+        for group in spans(len(weights), DRAWS_AT_ONCE):
+            read = np.flatnonzero(included[group].any(axis=0))
+            if 2 * len(read) > len(block):  # picking the rows would cost more than it saves
+                read = np.arange(len(block))
+            layer = np.zeros((len(read), *self.biases[group].shape))
+            for k, draw in enumerate(range(group.start, group.stop)):
+                layer[included[draw, read], k] = weights[draw] * self.steps[draw]
+            sums = np.tensordot(layer, block if len(read) == len(block) else block[read], (0, 0))
+            hidden = np.tanh(sums + self.biases[group, :, None])
+            values[group] = np.einsum("dh,dhi->di", self.outputs[group], hidden)
+        return values.T - self.offsets
+
+
+Part = LinearDraws | SumDraws | PairDraws | NetworkDraws

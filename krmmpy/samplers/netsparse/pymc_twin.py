@@ -1,0 +1,102 @@
+"""The paper's own models and sampler in PyMC, to be read beside equations 9 to 11 and appendix A.
+
+PyMC gives the continuous parameters to NUTS and the selection vector to binary Metropolis. Its
+draws are then replayed through a native chain's state, so that both engines are summarised alike.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from krmmpy.runtime.errors import require
+from krmmpy.samplers.netsparse.network_chain import NetworkChain
+from krmmpy.samplers.netsparse.run import Chain
+from krmmpy.samplers.netsparse.sparse_chain import SparseChain, iterate
+from krmmpy.samplers.netsparse.trait import Trait
+
+Draw = dict[str, np.ndarray]
+
+
+def _pymc() -> Any:
+    return require("pymc", 'engine="pymc"', "pymc")
+
+
+def netsparse(x: Any, H: int) -> Any:
+    """Equations 9 and 10, for selected inputs x ⊙ s. Weights are a scale × a standard normal."""
+    pm, P = _pymc(), x.type.shape[1]
+    sigma_h = pm.HalfNormal("sigma_h", 2)
+    sigma_o = pm.HalfNormal("sigma_o", 2)
+    W = sigma_h / np.sqrt(P) * pm.Normal("W", shape=(H, P))
+    w = sigma_o / np.sqrt(H) * pm.Normal("w", shape=H)
+    b_h = sigma_h * np.linspace(-2, 2, H) + 4 * sigma_h / np.sqrt(H) * pm.Normal("b_h", shape=H)
+    return pm.math.tanh(b_h + x @ W.T) @ w
+
+
+def linsparse(x: Any) -> Any:
+    pm, P = _pymc(), x.type.shape[1]
+    sigma = pm.HalfNormal("sigma", 2)
+    return x @ (sigma / np.sqrt(P) * pm.Normal("w", shape=P))
+
+
+def model(X: np.ndarray, trait: Trait, f: Callable[[Any], Any]) -> Any:
+    """Equation 11 for the function f. X is lines × markers; b_o includes the fixed effects."""
+    pm = _pymc()
+    with pm.Model() as built:
+        pi = pm.Uniform("pi", 0, 1)
+        s = pm.Bernoulli("s", 1 - pi, shape=X.shape[1])
+        beta = pm.HalfNormal("beta", 2)
+        b_o = pm.Flat("b_o", shape=len(trait.basis)) @ trait.basis
+        mean = b_o + f(s * X)[trait.line]
+        pm.Normal("y", mean, tau=beta * trait.record_weights, observed=trait.y)
+    return built
+
+
+def draw(built: Any, rngs: list[np.random.Generator], count: int, cores: int) -> list[list[Draw]]:
+    """For each chain, `count` draws after as many steps of tuning, up to 1,000."""
+    seeds = [int(rng.integers(2**31)) for rng in rngs]
+    with built:
+        result = _pymc().sample(
+            count,
+            tune=min(count, 1000),
+            chains=len(rngs),
+            cores=cores,
+            random_seed=seeds,
+            nuts={"target_accept": 0.9},
+            progressbar=False,
+            compute_convergence_checks=False,
+        )
+    arrays = {name: values.to_numpy() for name, values in result.posterior.data_vars.items()}
+    return [
+        [{name: values[chain, k] for name, values in arrays.items()} for k in range(count)]
+        for chain in range(len(rngs))
+    ]
+
+
+def replay(chain: Chain, draws: list[Draw]) -> Chain:
+    """Make a chain advance through these draws instead of its own."""
+    queue = iter(draws)
+    restore: Any = _restore_network if isinstance(chain, NetworkChain) else _restore_linear
+
+    def advance(iterations: int) -> None:
+        state = next(queue)
+        chain.trait.noise["precision"] = state["beta"]
+        restore(chain, state)
+
+    chain.advance = advance  # type: ignore[method-assign]
+    return chain
+
+
+def _restore_network(chain: NetworkChain, state: Draw) -> None:
+    included, scales = np.flatnonzero(state["s"]), (state["sigma_h"], state["sigma_o"])
+    chain.set_state(
+        included, state["W"][:, included], state["b_h"], state["w"], *map(float, scales)
+    )
+
+
+def _restore_linear(chain: SparseChain, state: Draw) -> None:
+    layer, scale = chain.layers[0], state["sigma"] / np.sqrt(len(state["s"]))
+    layer.slab.prior["scale"] = scale
+    layer.slab.effects[:] = scale * state["w"] * state["s"]
+    layer.totals[:] = layer.slab.effects, state["s"]
+    iterate(chain.rng, chain.layers, chain.pairs, chain.trait, chain.residual, chain.work, 0)

@@ -1,0 +1,144 @@
+"""Running chains until their predictions have converged, and summarising what they saw."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from krmmpy.samplers.chains import run_chains
+from krmmpy.samplers.diagnostics import Convergence
+from krmmpy.samplers.netsparse.draws import Part
+from krmmpy.samplers.netsparse.trait import Trait
+
+STRIDE = 10  # iterations from one recorded state to the next
+FIRST_ITERATIONS, GROWTH = 2000, 1.5
+BURN_IN = 0.2  # of however long the run turns out to be
+WATCHED_LINES, WATCHED_DRAWS = 200, 400
+# Stricter than the verdict, so that it also holds for candidates, which nothing watches.
+STOP_RHAT, STOP_EFFECTIVE_SIZE = 1.025, 200
+
+
+class Chain(ABC):
+    """One Markov chain of a model. All its numbers are on the standardised trait's scale."""
+
+    trait: Trait
+
+    @abstractmethod
+    def advance(self, iterations: int) -> None: ...
+
+    @abstractmethod
+    def values(self) -> np.ndarray:
+        """The lines' genetic values now, padded and up to a constant."""
+
+    @abstractmethod
+    def parameters(self) -> dict[str, float]:
+        """The numbers worth tracing, now."""
+
+    @abstractmethod
+    def tallies(self) -> dict[str, np.ndarray]:
+        """Estimates from the last advance, by input: at least `effects` and `inclusion`."""
+
+    @abstractmethod
+    def snapshot(self) -> Any:
+        """What `parts` needs of the present state."""
+
+    @abstractmethod
+    def parts(self, snapshots: list[Any], means: dict[str, np.ndarray]) -> list[Part]:
+        """The stored posterior, from all chains' snapshots and mean tallies."""
+
+
+@dataclass
+class Posterior:
+    parts: list[Part]
+    means: dict[str, np.ndarray]  # of the tallies, and of the lines' `values`
+    trace: pd.DataFrame  # indexed by chain and draw
+    predictions: Convergence
+    parameters: Convergence
+    iterations: int
+
+
+def _evenly(window: range, count: int) -> np.ndarray:
+    return np.unique(np.linspace(window.stop - 1, window.start, count).round().astype(int))
+
+
+class Recorder:
+    """A chain's history, in memory that stays small however long the run becomes."""
+
+    def __init__(self, chain: Chain, stride: int, burn_ins: set[int]) -> None:
+        self.chain, self.stride, self.burn_ins = chain, stride, burn_ins
+        self.n_lines = np.count_nonzero(chain.trait.weights)
+        self.watched = _evenly(range(self.n_lines), WATCHED_LINES)
+        self.fitted: list[np.ndarray] = []
+        self.trace: list[dict[str, float]] = []
+        self.totals: dict[str, np.ndarray] = {}
+        self.earlier_totals: dict[int, dict[str, np.ndarray]] = {}
+        self.snapshots: dict[int, Any] = {}
+        self.wanted: set[int] = set()
+
+    def __call__(self, records: int) -> None:
+        for index in range(len(self.trace), len(self.trace) + records):
+            if index in self.burn_ins:
+                self.earlier_totals[index] = self.totals
+            self.chain.advance(self.stride)
+            values = self.chain.values()[: self.n_lines].astype(float)
+            values -= values.mean()
+            tallies = {"values": values, **self.chain.tallies()}
+            self.totals = {name: self.totals.get(name, 0) + tallies[name] for name in tallies}
+            genetic, noise = values @ values / len(values), 1 / self.chain.trait.noise["precision"]
+            variances = {"h2": genetic / (genetic + noise), "genetic": genetic, "residual": noise}
+            self.trace.append({**variances, **self.chain.parameters()})
+            self.fitted.append(values[self.watched].astype(np.float32))
+            if index in self.wanted:
+                self.snapshots[index] = self.chain.snapshot()
+
+    def plan(self, window: range, count: int) -> None:
+        """Aim for `count` evenly spread snapshots in a window, reusing those there are."""
+        wanted, done = _evenly(window, count), len(self.trace)
+        usable = np.array([index for index in self.snapshots if index in window])
+        kept = usable[_evenly(range(len(usable)), (wanted < done).sum())] if usable.size else []
+        self.snapshots = {index: self.snapshots[index] for index in kept}
+        self.wanted = set(wanted)
+
+    def means(self, first: int) -> dict[str, np.ndarray]:
+        earlier, count = self.earlier_totals[first], len(self.trace) - first
+        return {name: (total - earlier.get(name, 0)) / count for name, total in self.totals.items()}
+
+
+def schedule(n_iter: int | None, max_iter: int) -> tuple[int, list[range]]:
+    """The stride, and the ever later windows of records by which to judge convergence."""
+    last = n_iter or max_iter
+    stride = int(np.clip(last // 100, 1, STRIDE))
+    lengths = [last if n_iter else min(FIRST_ITERATIONS, last)]
+    while lengths[-1] < last:
+        lengths.append(min(int(lengths[-1] * GROWTH), last))
+    return stride, [range(int(BURN_IN * length) // stride, length // stride) for length in lengths]
+
+
+def sample(
+    chains: Sequence[Chain], stride: int, windows: list[range], n_draws: int, n_jobs: int | None
+) -> Posterior:
+    """Run to the first of the windows in which the lines' values have converged, or the last."""
+    recorders = [Recorder(chain, stride, {w.start for w in windows}) for chain in chains]
+    for window in windows:
+        length = window.stop
+        for recorder in recorders:
+            recorder.plan(window, -(-n_draws // len(chains)))
+        more, label = length - len(recorders[0].trace), f"Sampling to iteration {length * stride}"
+        run_chains(recorders, more, label=label, n_jobs=n_jobs)
+        kept = _evenly(window, WATCHED_DRAWS)
+        fitted = np.array([recorder.fitted for recorder in recorders])[:, kept]
+        verdict = Convergence.of({"genetic values": fitted}, "Allow more iterations.")
+        if verdict.max_rhat <= STOP_RHAT and verdict.min_ess >= STOP_EFFECTIVE_SIZE:
+            break
+    by_chain = [recorder.means(window.start) for recorder in recorders]
+    means = {name: np.mean([own[name] for own in by_chain], axis=0) for name in by_chain[0]}
+    frames = {c: pd.DataFrame([r.trace[k] for k in kept]) for c, r in enumerate(recorders)}
+    trace = pd.concat(frames, names=["chain", "draw"])
+    traces = {name: trace[name].to_numpy().reshape(len(chains), -1) for name in trace}
+    remedy = "Predictions often converge long before these do; for these, set a larger n_iter."
+    snapshots = [snapshot for recorder in recorders for snapshot in recorder.snapshots.values()]
+    parts = chains[0].parts(snapshots, means)
+    return Posterior(parts, means, trace, verdict, Convergence.of(traces, remedy), length * stride)

@@ -1,0 +1,114 @@
+"""A spike-and-slab prior on P effects: each is N(0, τ²) with probability π, and otherwise 0.
+
+σ is half-normal. In the paper π is uniform and τ² = σ²/P. In the adaptive model π has density
+∝ 1/(π + 1/P), so that every order of magnitude is as likely, and τ² = σ²/(1 + πP), so that σ² is
+about the variance that the effects explain together, however many they are.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from krmmpy.samplers.netsparse.loops import (
+    Generator,
+    accepts,
+    add,
+    lean,
+    record,
+    rescale,
+    weighted_dot,
+)
+from krmmpy.samplers.netsparse.trait import Trait
+
+
+class Slab(NamedTuple):
+    effects: np.ndarray
+    values: np.ndarray  # what the effects add to each line
+    prior: Any  # logit π, τ, the spread of σ, and which of the two priors this is
+
+    @classmethod
+    def empty(
+        cls, size: int, trait: Trait, spread: float, published: bool, expected: float
+    ) -> "Slab":
+        """No effects yet, and a prior that expects about this many."""
+        expected = min(expected, (size + 1) / 2)
+        prior = record(
+            log_odds=float(np.log(expected / (size + 1 - expected))),
+            scale=float(0.5 * min(spread, 1) / np.sqrt(1 + expected)),
+            spread=spread,
+            published=published,
+        )
+        return cls(np.zeros(size), np.zeros_like(trait.target), prior)
+
+
+@lean
+def evidence(
+    score: float, squares: float, scale: float, precision: float
+) -> tuple[float, float, float]:
+    """The log Bayes factor for an effect of covariate x, and its posterior mean and variance.
+
+    `score` is x'r for the residual r without this effect, and `squares` is x'x.
+    """
+    shrinkage = 1 + precision * squares * scale * scale
+    variance = scale * scale / shrinkage
+    mean = precision * score * variance
+    return (precision * score * mean - np.log(shrinkage)) / 2, mean, variance
+
+
+@lean
+def _log_prior(prior: Any, size: int, log_odds: float, scale: float) -> float:
+    """The log density of (logit π, log τ)."""
+    share = 1 / (1 + np.exp(-log_odds))
+    density = 2 * np.log(share) - log_odds
+    if prior.published:
+        sigma = scale * np.sqrt(size)
+    else:
+        sigma = scale * np.sqrt(1 + share * size)
+        density -= np.log(1 + share * size)
+    return density + np.log(sigma) - (sigma / prior.spread) ** 2 / 2
+
+
+@lean
+def _log_posterior(
+    prior: Any, size: int, count: int, squares: float, log_odds: float, scale: float
+) -> float:
+    selection = count * log_odds - size * np.log1p(np.exp(log_odds))
+    sizes = -count * np.log(scale) - squares / (2 * scale * scale)
+    return _log_prior(prior, size, log_odds, scale) + selection + sizes
+
+
+@lean
+def update_prior(rng: Generator, slab: Slab) -> None:
+    """Random walks in π and τ, given the effects."""
+    prior, size = slab.prior, slab.effects.size
+    count, squares = 0, 0.0
+    for effect in slab.effects:
+        count += effect != 0
+        squares += effect * effect
+    odds_step = 1.7 * np.sqrt(1 / (count + 1) + 1 / (size - count + 1))
+    current = _log_posterior(prior, size, count, squares, prior.log_odds, prior.scale)
+    for _ in range(8):
+        log_odds = prior.log_odds + odds_step * rng.standard_normal()
+        scale = prior.scale * np.exp(1.2 / np.sqrt(count + 1) * rng.standard_normal())
+        proposed = _log_posterior(prior, size, count, squares, log_odds, scale)
+        if accepts(rng, proposed - current):
+            prior.log_odds, prior.scale, current = log_odds, scale, proposed
+
+
+@lean
+def stretch(rng: Generator, slab: Slab, trait: Trait, residual: np.ndarray) -> None:
+    """Multiply τ and all effects alike, which is how a slab fades out or comes back quickly."""
+    prior, size = slab.prior, slab.effects.size
+    score = weighted_dot(slab.values, residual, trait.weights)
+    squares = weighted_dot(slab.values, slab.values, trait.weights)
+    factor, current = 1.0, _log_prior(prior, size, prior.log_odds, prior.scale)
+    for _ in range(6):
+        trial = factor * np.exp(np.exp(-3 * rng.random()) * rng.standard_normal())
+        fit = trait.noise.precision * (trial - 1) * (score - (trial - 1) * squares / 2)
+        proposed = fit + _log_prior(prior, size, prior.log_odds, prior.scale * trial)
+        if accepts(rng, proposed - current):
+            factor, current = trial, proposed
+    add(residual, 1 - factor, slab.values)
+    rescale(slab.values, factor)
+    rescale(slab.effects, factor)
+    prior.scale *= factor

@@ -1,0 +1,219 @@
+"""A Markov chain for LinSparse and for the adaptive model, which adds three parts to it:
+
+    f(x) = Σj aj·xj + Σj dj·dominance(xj) + h·heterozygosity(x) + Σu wu·neuron(xj)·neuron(xk)
+
+Each of a, d, h and w has a slab of its own, so the data can switch it off. See `slab` and `pairs`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from krmmpy.data.dosages import Dosages
+from krmmpy.kernels.coding import Coding, Design
+from krmmpy.runtime import progress
+from krmmpy.runtime.errors import InputError, note
+from krmmpy.samplers.netsparse.draws import LinearDraws, PairDraws, Part, SumDraws
+from krmmpy.samplers.netsparse.inputs import Inputs, padded
+from krmmpy.samplers.netsparse.linear import Linear, rebuild_linear, swap, sweep
+from krmmpy.samplers.netsparse.loops import Generator, add, copy, lean
+from krmmpy.samplers.netsparse.pairs import SHAPES, Candidates, Pairs, rebuild_pairs, sweep_pairs
+from krmmpy.samplers.netsparse.run import STRIDE, Chain
+from krmmpy.samplers.netsparse.slab import Slab, stretch, update_prior
+from krmmpy.samplers.netsparse.trait import PAPER_SPREAD, Trait, update_trait
+
+# The spreads of the adaptive model's half-normal priors, in trait standard deviations.
+ADDITIVE_SPREAD, OTHER_SPREAD = 1.0, 0.5
+PILOT_BURN_IN, PILOT_RECORDS = 10, 30
+ATTENTION_SHARE = 0.5  # of a neuron's prior goes to the markers that the pilot selects
+LEAST_HETEROZYGOSITY_SPREAD = 0.05  # lest a few heterozygous calls in inbreds count for much
+
+
+@dataclass
+class Architecture:
+    """The inputs of each part. Those that a model lacks are empty."""
+
+    codings: dict[str, Coding]
+    inputs: tuple[Inputs, Inputs, Inputs]  # additive, dominance, heterozygosity
+    candidates: Candidates
+    n_hidden: int
+
+    @classmethod
+    def additive(cls, coding: Coding, inputs: Inputs, trait: Trait) -> "Architecture":
+        none = Inputs.dense(np.zeros((0, len(trait.weights))), trait.weights)
+        pool = Candidates.of(none, np.zeros(0), np.zeros(0), trait.weights)
+        return cls({"additive": coding}, (inputs, none, none), pool, 0)
+
+    @classmethod
+    def adaptive(
+        cls, rng: Generator, dosages: Dosages, trait: Trait, n_hidden: int
+    ) -> "Architecture":
+        summary = dosages.summary
+        factor = 1 / np.sqrt(summary.variance[summary.variance > 0].mean())
+        coding = Coding.additive(dosages).scaled(factor)
+        inputs = Inputs.of(Design(dosages, coding), trait.weights)
+        plain = cls.additive(coding, inputs, trait)._with_dominance(dosages, factor, trait)
+        attention, residual = _pilot(SparseChain(rng, plain, trait, start=10))
+        knees = factor * ((summary.lowest + summary.highest) / 2 - summary.mean[coding.used])
+        pool = Candidates.of(inputs, knees, attention, trait.weights)
+        pool = pool.with_shortlist(residual, trait.weights)
+        return replace(plain, candidates=pool, n_hidden=n_hidden)
+
+    def _with_dominance(self, dosages: Dosages, factor: float, trait: Trait) -> "Architecture":
+        try:
+            dominance = Coding.dominance(dosages).scaled(factor)
+        except InputError as error:
+            note(f"NetSparse leaves out its dominance inputs. {error}")
+            return self
+        if not dominance.used.any():
+            return self
+        share = replace(dominance, slope=0 * dominance.slope, bend=dominance.used / 1.0)
+        share = share.scaled(1 / dominance.used.sum())
+        values = Design(dosages, share) @ np.ones(dosages.shape[1])
+        unit = max(values.std(), LEAST_HETEROZYGOSITY_SPREAD)
+        inputs = (
+            self.inputs[0],
+            Inputs.of(Design(dosages, dominance), trait.weights),
+            Inputs.dense(values[None] / unit, trait.weights),
+        )
+        codings = {"dominance": dominance, "heterozygosity": share.scaled(1 / unit)}
+        return replace(self, codings=self.codings | codings, inputs=inputs)
+
+
+def _pilot(chain: "SparseChain") -> tuple[np.ndarray, np.ndarray]:
+    """From a short run without hidden units: the attention of the neurons, and the residual.
+
+    Main effects are nearly orthogonal to products, so the pilot spends no evidence for a pair.
+    """
+    inclusion, residual = np.zeros(len(chain.layers[0].included)), np.zeros_like(chain.residual)
+    with progress.task("Looking for main effects", PILOT_BURN_IN + PILOT_RECORDS) as advance:
+        for record in range(-PILOT_BURN_IN, PILOT_RECORDS):
+            chain.advance(STRIDE)
+            advance(1)
+            if record >= 0:
+                inclusion += chain.tallies()["inclusion"]
+                residual += chain.residual / PILOT_RECORDS
+    selected = ATTENTION_SHARE * inclusion / inclusion.sum()
+    return selected + (1 - ATTENTION_SHARE) / len(inclusion), residual
+
+
+@lean
+def iterate(
+    rng: Generator,
+    layers: tuple[Linear, Linear, Linear],
+    pairs: Pairs,
+    trait: Trait,
+    residual: np.ndarray,
+    work: np.ndarray,
+    iterations: int,
+) -> None:
+    copy(residual, trait.target)
+    for layer in layers:
+        rebuild_linear(layer, work[0])
+        add(residual, -1.0, layer.slab.values)
+    rebuild_pairs(pairs, trait, work)
+    add(residual, -1.0, pairs.slab.values)
+    for _ in range(iterations):
+        for k, slab in enumerate((layers[0].slab, layers[1].slab, layers[2].slab, pairs.slab)):
+            if not slab.effects.size:
+                continue
+            add(slab.values, 1.0, residual)  # what the residual loses, the slab gains
+            if k < len(layers):
+                sweep(rng, layers[k], trait, residual, work[0])
+                swap(rng, layers[k], trait, residual, work[0])
+            else:
+                sweep_pairs(rng, pairs, trait, residual, work)
+            add(slab.values, -1.0, residual)
+            update_prior(rng, slab)
+            stretch(rng, slab, trait, residual)
+        values = work[0]
+        copy(values, trait.target)
+        add(values, -1.0, residual)
+        update_trait(rng, trait, values)
+        copy(residual, trait.target)
+        add(residual, -1.0, values)
+
+
+class SparseChain(Chain):
+    """Starts without effects, and with priors that expect `start` of each kind."""
+
+    def __init__(self, rng: Generator, model: Architecture, trait: Trait, start: int) -> None:
+        self.rng, self.model, self.trait = rng, model, trait.fresh()
+        published = bool(trait.noise["published"])
+        spreads = PAPER_SPREAD if published else ADDITIVE_SPREAD, OTHER_SPREAD, ADDITIVE_SPREAD
+        self.layers = tuple(
+            Linear.of(inputs, Slab.empty(len(inputs.markers), trait, spread, published, start))
+            for inputs, spread in zip(model.inputs, spreads, strict=True)
+        )
+        slab = Slab.empty(model.n_hidden, trait, OTHER_SPREAD, published, start)
+        ends, shifts = np.zeros((model.n_hidden, 2), np.int64), np.zeros((model.n_hidden, 3))
+        self.pairs = Pairs(model.candidates, slab, ends, shifts)
+        self.residual, self.work = trait.target.copy(), padded(np.zeros((2, len(trait.target))))
+        self.iterations = 1
+
+    def advance(self, iterations: int) -> None:
+        self.iterations = iterations
+        for layer in self.layers:
+            layer.totals[:] = 0
+        iterate(self.rng, self.layers, self.pairs, self.trait, self.residual, self.work, iterations)
+
+    def values(self) -> np.ndarray:
+        return self.trait.target - self.residual
+
+    def parameters(self) -> dict[str, float]:
+        additive, dominance, heterosis = (layer.slab for layer in self.layers)
+        numbers = {"markers": float(np.count_nonzero(additive.effects))}
+        if not self.model.n_hidden:
+            return numbers | {"sigma": additive.prior["scale"] * np.sqrt(len(additive.effects))}
+        parts = [additive.values, dominance.values + heterosis.values, self.pairs.slab.values]
+        variances = np.array(parts)[:, self.trait.weights > 0].var(axis=1)
+        return numbers | {
+            "dominance_markers": np.count_nonzero(dominance.effects),
+            "hidden_units": np.count_nonzero(self.pairs.slab.effects),
+            **dict(zip(("additive", "dominance", "epistatic"), variances, strict=True)),
+        }
+
+    def tallies(self) -> dict[str, np.ndarray]:
+        additive, dominance, _ = (layer.totals / self.iterations for layer in self.layers)
+        paired = np.zeros(additive.shape[1], bool)
+        paired[self.pairs.ends[self.pairs.slab.effects != 0] // SHAPES] = True
+        return {
+            "effects": additive[0],
+            "inclusion": additive[1],
+            "dominance_effects": dominance[0],
+            "dominance_inclusion": dominance[1],
+            "paired": paired,
+        }
+
+    def snapshot(self) -> tuple[Any, ...]:
+        effects = [layer.slab.effects.astype(np.float32) for layer in self.layers]
+        rebuild_pairs(self.pairs, self.trait, self.work)
+        pairs, on = self.pairs, self.pairs.slab.effects != 0
+        weights, shifts = pairs.slab.effects[on], pairs.shifts[on]
+        offset = weights @ shifts[:, 2] + pairs.slab.values[self.trait.weights > 0].mean()
+        return *effects, pairs.ends[on], np.c_[weights, shifts[:, :2]].astype(np.float32), offset
+
+    def parts(self, snapshots: list[Any], means: dict[str, np.ndarray]) -> list[Part]:
+        additive, dominance, heterosis, ends, units, offsets = zip(*snapshots, strict=True)
+        codings, pool = self.model.codings, self.model.candidates
+        parts: list[Part] = [LinearDraws.of(codings["additive"], means["effects"], additive)]
+        if "dominance" in codings:
+            parts += [
+                LinearDraws.of(codings["dominance"], means["dominance_effects"], dominance),
+                SumDraws(codings["heterozygosity"], np.concatenate(heterosis)),
+            ]
+        if self.model.n_hidden:
+            used, stored = np.unique(np.concatenate(ends), return_inverse=True)
+            parts.append(
+                PairDraws(
+                    codings["additive"],
+                    markers=pool.inputs.markers[used // SHAPES],
+                    neurons=pool.neurons[used],
+                    ends=stored.reshape(-1, 2).astype(np.int32),
+                    units=np.concatenate(units),
+                    counts=np.array([len(own) for own in units]),
+                    offsets=np.array(offsets),
+                )
+            )
+        return parts
