@@ -71,3 +71,15 @@ def test_an_endless_line_is_refused(tmp_path, monkeypatch):
     (tmp_path / "g.csv.gz").write_bytes(gzip.compress(b"0," * 10**5))
     with pytest.raises(InputError, match="line of over 1,000"):
         read_genotypes(tmp_path / "g.csv.gz")
+
+
+def test_a_tiny_r_file_cannot_claim_all_memory(tmp_path):
+    def symbol(name):
+        return f"2 1 262153 {len(name)} {name}"
+
+    sequence = f"238 {symbol('compact_intseq')} {symbol('base')} 2 13 1 13 254 14 3 1e15 1 1 254"
+    (tmp_path / "g.rds").write_bytes(
+        f"A 3 262658 197888 5 UTF-8 {sequence} ".replace(" ", "\n").encode()
+    )
+    with pytest.raises(InputError, match="GB of memory"):
+        read_genotypes(tmp_path / "g.rds")

@@ -173,7 +173,7 @@ def test_what_r_saves(tmp_path):
         genotypes = read_genotypes(path, ids=ids[:5], name="whole")
         pd.testing.assert_frame_equal(genotypes.to_frame(), X.set_axis(ids), obj=path.name)
     assert_calls(read_genotypes(tmp_path / "bare.rds", orientation="lines"), X)
-    with pytest.raises(InputError, match="'M', 'whole'.*--name"):
+    with pytest.raises(InputError, match="'M', 'whole'.*--geno-name"):
         read_genotypes(tmp_path / "two.RData")
 
 
@@ -226,7 +226,7 @@ def test_codings(calls, expected, coding, ploidy, tmp_path, blocks):
 @pytest.mark.parametrize("code", ["-9", "-1", "5", "9", "-999", "X"])
 def test_a_code_for_missing_calls_must_be_declared(code, tmp_path, blocks):
     X.rename_axis("id").to_csv(path := tmp_path / "g.csv", na_rep=code)
-    with pytest.raises(InputError, match=f"--missing='?{code}"):
+    with pytest.raises(InputError, match=f"--missing-call='?{code}"):
         read_genotypes(path)
     assert_calls(read_genotypes(path, missing=[code]), X)
 
@@ -409,3 +409,28 @@ def test_the_vcf_specification_files(name, shape, second_line):
     genotypes = read_genotypes(SHARED / "vcf-spec" / f"{name}.vcf")
     assert genotypes.shape == shape
     assert np.asarray(genotypes)[1, :2].tolist() == second_line
+
+
+@given(st.lists(st.sampled_from(["0/0", "0|1:7", "1/1:.", "./.", "./1", "1|0"]), min_size=1))
+def test_plain_vcf_calls_agree_with_htslib(tmp_path_factory, calls):
+    import cyvcf2
+
+    text = vcf_text(map(str, range(len(calls))), [("A", "G", calls)], "GT:DS")
+    path = write(tmp_path_factory.mktemp("vcf") / "g.vcf", text)
+    [ours] = vcf.plain_sites(path, len(calls), "GT")
+    [theirs] = vcf.htslib_sites(path, cyvcf2.VCF(str(path)), "GT", np.zeros(256, int))
+    np.testing.assert_equal(tuple(ours), tuple(theirs))
+
+
+@pytest.mark.parametrize("form", ["g.csv", *WITH_ALLELES])
+def test_every_form_gives_the_same_predictions(form, tmp_path):
+    from krmmpy import GBLUP
+
+    y = population(n=14, p=9, missing=0.1, seed=1, h2=0.9)[1].set_axis(X.index)
+    expected = GBLUP().fit(X, y).predict(X)
+    assert np.ptp(expected) > 0.1
+    model = GBLUP().fit(genotypes := read_genotypes(save(form, X, tmp_path)), y)
+    np.testing.assert_allclose(model.predict(genotypes), expected, rtol=1e-6)
+    np.testing.assert_allclose(
+        model.predict(read_genotypes(save("g.vcf", X, tmp_path))), expected, rtol=1e-6
+    )

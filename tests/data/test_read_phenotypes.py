@@ -63,7 +63,7 @@ def test_frames_and_workbooks(tmp_path):
         pd.DataFrame({"About": ["a trial"]}).to_excel(book, sheet_name="notes", index=False)
         EXPECTED.to_excel(book, sheet_name="2024", startrow=2, startcol=1)
         EXPECTED[:2].to_excel(book, sheet_name="2025")
-    with pytest.warns(Note, match="'2024'.*--name"):
+    with pytest.warns(Note, match="'2024'.*--pheno-name"):
         pd.testing.assert_frame_equal(read_phenotypes(path), EXPECTED)
     assert len(read_phenotypes(path, name="2025")) == 2
 
@@ -216,3 +216,9 @@ def test_maize():
     assert read_phenotypes(MAIZE / "mdp_phenotype.txt").attrs["roles"]["location"] == "factor"
     kinship = read_kernel(MAIZE / "mdp_kinship.txt")
     assert kinship.shape == (277, 277) and kinship.loc["33-16", "38-11"] == 0.181608
+
+
+def test_short_rows_and_cells_of_several_lines(saved):
+    assert read_phenotypes(saved("id,y,z\na,1,2\nb,3\nc,4,5\n")).count().tolist() == [3, 2]
+    frame = read_phenotypes(saved('id,"y\n(t/ha)",notes\na,1,"wet, lodged\nresown"\nb,2,\n'))
+    assert frame["y\n(t/ha)"].tolist() == [1, 2] and frame["notes"].iloc[0] == "wet, lodged\nresown"

@@ -81,7 +81,7 @@ def settle_numbers(source: str, dosages: Dosages) -> tuple[Dosages, int, str]:
 def _undeclared(source: str, value: float) -> InputError:
     return InputError(
         f"{source} holds {value:g}, which does not fit its other dosages. If that stands for a "
-        f"missing call, give {declaring('missing', f'{value:g}')}."
+        f"missing call, give {declaring('missing-call', f'{value:g}')}."
     )
 
 

@@ -58,10 +58,10 @@ class TableReading:
     seen: list[np.ndarray] = field(default_factory=list)  # by block; see `count_letters`
 
     def read(self, blocks: Iterable[Cells], places: pd.DataFrame | None = None) -> Genotypes:
-        stack = Stack(self.layout.axis)
+        stack, needed = Stack(self.layout.axis), max(self.layout.roles.values()) + 1
         with task("Reading genotypes") as advance:
             for cells in blocks:
-                self.labels += cells.labels
+                self.labels += [row[:needed] for row in cells.labels]
                 stack.add(self._decode(cells))
                 advance(len(cells.rows))
         if not self.labels:
@@ -102,7 +102,7 @@ class TableReading:
                 row,
                 self.columns[column],
                 f"{word[:40]!r} is not {expected}. If it stands for a missing call, "
-                f"give {declaring('missing', word[:40])}.",
+                f"give {declaring('missing-call', word[:40])}.",
             )
 
     def _declared(self, labels: list[list[str]]) -> np.ndarray:

@@ -121,16 +121,14 @@ def _declared_roles(table: Table) -> dict[str, str]:
 
 def _factor(table: Table, words: pd.Series, missing: Declared) -> pd.Categorical:
     """A frame's factor keeps the order of its levels, and so its reference level."""
-    values = pd.Categorical(words.astype(str))
+    values = pd.Categorical(words.to_numpy())
     names = values.categories
     values = values.remove_categories(
         names[names.str.lower().isin(NO_TEXT) | names.isin(missing.words)]
     )
     alike = values.categories[values.categories.str.casefold().duplicated(keep=False)]
     if len(alike):
-        note(
-            f"{words.name!r} has levels that differ only in case, and are kept apart: {some(alike)}."
-        )
+        note(f"{words.name!r} has separate levels that differ only in case: {some(alike)}.")
     if table.frame is not None and words.name in table.frame:
         levels = getattr(table.frame[words.name].dtype, "categories", [])
         kept = [level for level in map(str, levels) if level in values.categories]

@@ -102,7 +102,7 @@ class Declared:
         self.numbers = [value for value in map(number, self.words) if value == value]
 
 
-def declaring(option: str, value: str) -> str:
+def declaring(flag: str, value: str) -> str:
     """Both spellings of an option, for a message."""
     spelled = value if number(value) == number(value) else repr(value)
-    return f"{option}=[{spelled}] (--{option}={spelled})"
+    return f"{flag.removesuffix('-call')}=[{spelled}] (--{flag}={spelled})"

@@ -7,14 +7,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from io import StringIO
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from krmmpy.data.readers.opening import existing, parsing, suffix, text_lines
-from krmmpy.data.readers.robjects import R_SUFFIXES, read_r_frame
+from krmmpy.data.readers.robjects import NAME_OPTION, R_SUFFIXES, read_r_frame
 from krmmpy.data.readers.spelling import (
     ID_NAMES,
     NO_NUMBER,
@@ -30,6 +31,7 @@ Row = tuple[int, list[str]]  # its number in the file, and its cells
 _TOP_ROWS, _TOP_CELLS = 60, 200  # how much is looked at to find the delimiter and the header
 
 
+_END = "\0"  # follows the last line, and ends up inside a quotation that is left open
 _UNCLEAN = re.compile("[^!-&(-~]")  # white space, an apostrophe, or beyond ASCII
 
 
@@ -56,15 +58,39 @@ class Table:
 
     def cells(self) -> pd.DataFrame:
         """The whole table as text, indexed by row number, without its empty nameless columns."""
-        rows = dict(self.rows())
-        if not rows:
+        cells = self._regular_cells()
+        if cells is None:
+            rows = dict(self.rows())
+            cells = pd.DataFrame(list(rows.values()), list(rows), self.header, dtype=object)
+        if cells.empty:
             raise InputError(f"{self.source} has no rows below its header.")
-        cells = pd.DataFrame(list(rows.values()), list(rows), self.header, dtype=object)
-        cells = cells.loc[:, (cells != "").any().to_numpy() | (cells.columns != "")]
+        cells = cells.loc[:, [bool(name) or any(column) for name, column in cells.items()]]
         if not cells.columns.is_unique:
             repeated = cells.columns[cells.columns.duplicated()].unique()
             raise InputError(f"{self.source} has several columns named {some(repeated)}.")
         return cells
+
+    def _regular_cells(self) -> pd.DataFrame | None:
+        """What `rows` gives, several times faster, if no row needs a closer look."""
+        if self.path is None or self.delimiter == " ":
+            return None
+        body = "".join(islice(text_lines(self.path), self.header_row, None))
+        options = {"na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
+        try:
+            cells = pd.read_csv(
+                StringIO(body), sep=self.delimiter, header=None, dtype=object, **options
+            )
+        except ValueError:
+            return None
+        if cells.shape != (body.count("\n") + (body[-1] != "\n"), len(self.header)):
+            return None
+        for i, column in cells.items():
+            if _UNCLEAN.search("".join(column.tolist())):
+                cells[i] = column.map({cell: cleaned(cell) for cell in column.unique()}).astype(
+                    object
+                )
+        cells.index, cells.columns = cells.index + self.header_row + 1, pd.Index(self.header)
+        return cells[cells.to_numpy().astype(bool).any(axis=1)]
 
     def ragged(self, row: int, count: int) -> InputError:
         return InputError(
@@ -116,18 +142,22 @@ def _text_rows(path: Path, delimiter: str) -> Iterator[Row]:
     lines: Iterable[str] = text_lines(path)
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(chain(lines, [_END]), delimiter=delimiter, skipinitialspace=True)
     row = 1
     with parsing(path, "a table"):
         for cells in reader:
-            if reader.line_num > row and cells[-1].count(delimiter) >= reader.line_num - row:
+            if cells == [_END] and reader.line_num == row:
+                return
+            if cells and cells[-1].endswith(_END):
                 raise InputError(f"{path}, row {row}: a quotation mark is never closed.")
-            yield row, list(map(cleaned, cells)) if _UNCLEAN.search("".join(cells)) else cells
+            yield row, list(map(cleaned, cells))
             row = reader.line_num + 1
 
 
 def _sheet_rows(path: Path, name: str | None) -> list[Row]:
     import openpyxl
+
+    rows: list[Row] = []
 
     with parsing(path, "a workbook"), path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
@@ -140,8 +170,8 @@ def _sheet_rows(path: Path, name: str | None) -> list[Row]:
             rows = [(i, cells[: _extent(cells)]) for i, cells in shown if any(cells)]
             if sum(len(cells) > 1 for _, cells in rows) > 1:  # not a cover sheet
                 break
-    if name is None and len(book.sheetnames) > 1:
-        note(f"Read the sheet {sheet.title!r} of {path}. Choose another with name= (--name).")
+    if name is None and len(book.worksheets) > 1:
+        note(f"Read the sheet {sheet.title!r} of {path}. Choose another with {NAME_OPTION}.")
     return rows
 
 
