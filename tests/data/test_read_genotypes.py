@@ -434,3 +434,8 @@ def test_every_form_gives_the_same_predictions(form, tmp_path):
     np.testing.assert_allclose(
         model.predict(read_genotypes(save("g.vcf", X, tmp_path))), expected, rtol=1e-6
     )
+
+
+def test_a_vcf_whose_gt_is_not_first_is_refused(tmp_path):
+    with pytest.raises(InputError, match="malformed"):
+        read_genotypes(write(tmp_path / "g.vcf", vcf_text("a", [("A", "G", ["1"])], "DS:GT")))

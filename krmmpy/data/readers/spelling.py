@@ -52,7 +52,7 @@ def as_text(value: Any) -> str:
         return value
     if pd.isna(value) is True:
         return ""
-    if isinstance(value, float | np.floating) and abs(value) < 1e16 and value % 1 == 0:
+    if isinstance(value, float | np.floating) and abs(float(value)) < 1e16 and value % 1 == 0:
         return str(int(value))
     return str(value)
 

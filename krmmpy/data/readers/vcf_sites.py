@@ -38,6 +38,7 @@ class NotPlain(Exception):
 @contextmanager
 def _text_records(path: Path) -> Iterator[Iterator[bytes] | None]:
     """The lines below the header, or None for a BCF file."""
+    raw: Any
     with path.open("rb", buffering=2**20) as raw:
         file: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         lines = filter(None, map(bytes.rstrip, iter(lambda: file.readline(LONGEST_LINE), b"")))
@@ -78,7 +79,7 @@ def _diploid_calls(text: bytes, copies: np.ndarray) -> bool:
             while at < size and text[at] != _TAB:
                 at += one
         at += one
-    return at > size
+    return bool(at > size)
 
 
 def htslib_sites(path: Path, file: Any, field: str, tally: np.ndarray) -> Iterator[Site]:
@@ -86,8 +87,8 @@ def htslib_sites(path: Path, file: Any, field: str, tally: np.ndarray) -> Iterat
     place, n_records = "the header", _survey(path, file)
     try:
         for record in islice(file, n_records):
-            if not record.FORMAT:
-                raise ValueError("a record without samples")
+            if not record.FORMAT or "GT" in record.FORMAT[1:]:  # htslib may exit on a late GT
+                raise ValueError("a record without samples, or whose GT is not first")
             copies, ploidy = _NONE, 2
             if len(record.ALT) < 2 and field in record.FORMAT:
                 copies, ploidy = _calls(record, tally) if field == "GT" else (_dosages(record), 2)
