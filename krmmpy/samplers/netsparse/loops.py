@@ -5,11 +5,15 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from krmmpy.runtime.compiled import _OPTIONS, inline
 
 # The moves allocate nothing. Without reference counts, chains that share arrays do not contend.
-lean: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, _nrt=False, **_OPTIONS)
+# Python calls `entry` functions. Only they call `lean` ones, which compile faster for that.
+Decorator = Callable[[Callable[..., Any]], Any]
+entry: Decorator = numba.njit(cache=True, _nrt=False, **_OPTIONS)
+lean: Decorator = register_jitable(_nrt=False, no_cfunc_wrapper=True, **_OPTIONS)
 
 Generator = np.random.Generator
 NEARBY = 50  # the longest jump to a marker that may be in linkage disequilibrium

@@ -12,8 +12,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from krmmpy.runtime.compiled import inline
+from krmmpy.runtime.simd import aligned_zeros
 from krmmpy.samplers.netsparse.inputs import Inputs, load
-from krmmpy.samplers.netsparse.loops import add, centre, clip, copy, dot, lean, record, rescale
+from krmmpy.samplers.netsparse.loops import (
+    add,
+    centre,
+    clip,
+    copy,
+    dot,
+    entry,
+    lean,
+    record,
+    rescale,
+)
 from krmmpy.samplers.netsparse.trait import Trait
 
 F = np.float32
@@ -43,8 +54,8 @@ class Network(NamedTuple):
             input_variance=float(inputs.squares.mean() / trait.noise["total_weight"]),
         )
         biases, outputs, direction = np.zeros((3, n_hidden), F)
-        values, residual = np.zeros((2, len(trait.target)), F)
-        sums = np.zeros((n_hidden, len(values)), F)
+        values, residual = aligned_zeros((2, len(trait.target)), F)
+        sums = aligned_zeros((n_hidden, len(values)), F)
         return cls(state, biases, outputs, sums, values, residual, direction)
 
 
@@ -61,7 +72,7 @@ class Selection(NamedTuple):
     @classmethod
     def blank(cls, inputs: Inputs, net: Network) -> "Selection":
         size, (n_hidden, n) = len(inputs.markers), net.sums.shape
-        scratch = np.zeros((4, n), F), np.zeros((2, n_hidden), F)
+        scratch = aligned_zeros((4, n), F), np.zeros((2, n_hidden), F)
         weights = np.zeros((n_hidden, size), F)
         return cls(inputs, np.arange(size), np.arange(size), weights, *scratch)
 
@@ -172,7 +183,7 @@ def add_slots(net: Network, chosen: Selection, first: int, stop: int, sign: floa
             add(net.sums[h], sign * chosen.weights[h, slot], x[0])
 
 
-@lean
+@entry
 def rebuild(net: Network, chosen: Selection, trait: Trait) -> None:
     """Recompute the sums, which clears rounding drift."""
     net.sums[:] = 0

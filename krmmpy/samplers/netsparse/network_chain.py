@@ -8,7 +8,7 @@ from krmmpy.kernels.coding import Coding
 from krmmpy.samplers.netsparse import marker_moves, unit_moves
 from krmmpy.samplers.netsparse.draws import NetworkDraws, Part, SumDraws, quantised, spread_out
 from krmmpy.samplers.netsparse.inputs import Inputs
-from krmmpy.samplers.netsparse.loops import Generator, lean
+from krmmpy.samplers.netsparse.loops import Generator, entry
 from krmmpy.samplers.netsparse.network import Network, Selection, bias_centre, evaluate, rebuild
 from krmmpy.samplers.netsparse.run import Chain
 from krmmpy.samplers.netsparse.trait import Trait, update_trait
@@ -16,7 +16,7 @@ from krmmpy.samplers.netsparse.trait import Trait, update_trait
 RESIZES, HAND_OVERS, REWEIGHS, ROTATIONS, SCALINGS = 100, 60, 20, 20, 3  # in each iteration
 
 
-@lean
+@entry
 def iterate(
     rng: Generator, net: Network, trial: Network, chosen: Selection, trait: Trait, iterations: int
 ) -> None:

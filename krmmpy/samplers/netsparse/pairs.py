@@ -14,13 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from krmmpy.runtime.compiled import jit, spans
-from krmmpy.samplers.netsparse.inputs import Inputs, load
+from krmmpy.samplers.netsparse.inputs import Inputs, expand, load
 from krmmpy.samplers.netsparse.loops import (
     Generator,
     accepts,
     add,
     below,
     clip,
+    entry,
     lean,
     nearby,
     weighted_dot,
@@ -60,9 +61,7 @@ class Candidates(NamedTuple):
         if size > most:
             spaced = np.linspace(0, size - 1, most // 2).astype(int)
             scanned = np.union1d(spaced, np.argsort(-self.attention, kind="stable")[: most // 2])
-        x = np.empty((len(scanned), len(weights)), np.float32)
-        for row, j in zip(x, scanned, strict=True):
-            load(self.inputs, j, row)
+        x = expand(self.inputs, scanned, len(weights))
         merits, partners = _best_partners(x, residual, weights, np.log(self.attention[scanned]))
         best = np.argsort(-merits, kind="stable")[:SHORTLIST_SIZE]
         return self._replace(shortlist=np.sort(scanned[best] * size + scanned[partners[best]]))
@@ -139,7 +138,7 @@ def activate(
     return a, b, c
 
 
-@lean
+@entry
 def rebuild_pairs(pairs: Pairs, trait: Trait, work: np.ndarray) -> None:
     """Recompute the lines' values, and each unit's a, b and c."""
     pairs.slab.values[:] = 0

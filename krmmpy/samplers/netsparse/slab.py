@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from krmmpy.samplers.netsparse.inputs import padded
 from krmmpy.samplers.netsparse.loops import (
     Generator,
     accepts,
@@ -38,7 +39,7 @@ class Slab(NamedTuple):
             spread=spread,
             published=published,
         )
-        return cls(np.zeros(size), np.zeros_like(trait.target), prior)
+        return cls(np.zeros(size), padded(0 * trait.target), prior)
 
 
 @lean

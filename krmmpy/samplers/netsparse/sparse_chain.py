@@ -17,7 +17,7 @@ from krmmpy.runtime.errors import InputError, note
 from krmmpy.samplers.netsparse.draws import LinearDraws, PairDraws, Part, SumDraws
 from krmmpy.samplers.netsparse.inputs import Inputs, padded
 from krmmpy.samplers.netsparse.linear import Linear, rebuild_linear, swap, sweep
-from krmmpy.samplers.netsparse.loops import Generator, add, copy, lean
+from krmmpy.samplers.netsparse.loops import Generator, add, copy, entry
 from krmmpy.samplers.netsparse.pairs import SHAPES, Candidates, Pairs, rebuild_pairs, sweep_pairs
 from krmmpy.samplers.netsparse.run import STRIDE, Chain
 from krmmpy.samplers.netsparse.slab import Slab, stretch, update_prior
@@ -98,7 +98,7 @@ def _pilot(chain: "SparseChain") -> tuple[np.ndarray, np.ndarray]:
     return selected + (1 - ATTENTION_SHARE) / len(inclusion), residual
 
 
-@lean
+@entry
 def iterate(
     rng: Generator,
     layers: tuple[Linear, Linear, Linear],
@@ -149,7 +149,7 @@ class SparseChain(Chain):
         slab = Slab.empty(model.n_hidden, trait, OTHER_SPREAD, published, start)
         ends, shifts = np.zeros((model.n_hidden, 2), np.int64), np.zeros((model.n_hidden, 3))
         self.pairs = Pairs(model.candidates, slab, ends, shifts)
-        self.residual, self.work = trait.target.copy(), padded(np.zeros((2, len(trait.target))))
+        self.residual, self.work = padded(trait.target), padded(np.zeros((2, len(trait.target))))
         self.iterations = 1
 
     def advance(self, iterations: int) -> None:

@@ -42,8 +42,8 @@ class Trait(NamedTuple):
 
     def fresh(self) -> "Trait":
         """A copy for one chain to change."""
-        changing = ("errors", "target", "noise")
-        return self._replace(**{name: getattr(self, name).copy() for name in changing})
+        errors, noise = self.errors.copy(), self.noise.copy()
+        return self._replace(errors=errors, target=padded(self.target), noise=noise)
 
 
 @lean
