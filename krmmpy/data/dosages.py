@@ -124,6 +124,8 @@ class PackedDosages(Dosages):
 
     def decode(self, markers: slice, levels: np.ndarray, dtype: DTypeLike) -> np.ndarray:
         """Markers × lines, with each call replaced by its marker's entry in `levels`."""
+        if levels.shape != (len(self.calls[markers]), 4):
+            raise InputError(f"Levels of shape {levels.shape} do not fit these markers.")
         values = np.empty((len(levels), self.n_lines), dtype)
         packing.decode(self.calls[markers], np.ascontiguousarray(levels, dtype), values)
         return values

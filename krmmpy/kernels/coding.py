@@ -89,6 +89,11 @@ class Design:
     dosages: Dosages
     coding: Coding
 
+    def __post_init__(self) -> None:
+        parts = self.coding.mean, self.coding.slope, self.coding.mean_het, self.coding.bend
+        if any(part is not None and part.shape != self.shape[1:] for part in parts):
+            raise InputError(f"The coding does not fit {self.shape[1]} markers.")
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.dosages.shape
@@ -127,6 +132,10 @@ class Design:
             return (self.dosages.code_counts * self.levels() * other.levels()).sum(axis=1)
         spans = self.dosages.marker_spans()
         return np.concatenate([np.einsum("ji,ji->j", self.block(m), other.block(m)) for m in spans])
+
+    def spread(self, norms: np.ndarray) -> float:
+        """The sum of the covariates' variances among the lines, given `squared_norms`."""
+        return float(norms.mean() - np.sum(self.project(np.full(len(norms), 1 / len(norms))) ** 2))
 
     def squared_norms(self) -> np.ndarray:
         """Each line's sum of squared covariates."""

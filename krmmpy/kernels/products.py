@@ -16,7 +16,10 @@ from krmmpy.kernels.coding import Coding, Design
 from krmmpy.kernels.missing import missing_products
 from krmmpy.kernels.popcount import bit_planes, sign_products
 from krmmpy.runtime.compiled import jit
+from krmmpy.runtime.device import mirror_lower
 
+# Identical lines must be exactly 0 apart: a square root would magnify the rounding.
+ROUNDING = 1e-11
 _HETEROZYGOUS = 2
 _ADDITIVE_SIGNS = np.array([1.0, 0.0, 0.0, -1.0])
 _MOST_MISSING = 0.12  # past this share, the sparse correction costs more than BLAS
@@ -54,8 +57,7 @@ def distances_from(products: np.ndarray, left: np.ndarray, right: np.ndarray) ->
         for j in range(right.size):
             norms = left[i] + right[j]
             distance = norms - 2 * row[j]
-            # Identical lines must be exactly 0 apart: a square root would magnify the rounding.
-            row[j] = distance if distance > 1e-11 * norms else 0.0
+            row[j] = distance if distance > ROUNDING * norms else 0.0
     return products
 
 
@@ -77,16 +79,6 @@ def _blas_products(left: Design, right: Design | None, dtype: DTypeLike) -> np.n
 def _fortran(block: np.ndarray) -> tuple[np.ndarray, bool]:
     """The block or its transpose, whichever BLAS reads without a copy."""
     return (block, False) if block.flags.f_contiguous else (block.T, True)
-
-
-@jit
-def mirror_lower(matrix: np.ndarray) -> np.ndarray:
-    """Copy the lower triangle over the upper one."""
-    for side in range(0, len(matrix), 32):
-        for i in range(side, len(matrix)):
-            for j in range(side, min(side + 32, i)):
-                matrix[j, i] = matrix[i, j]
-    return matrix
 
 
 def _countable(design: Design) -> bool:

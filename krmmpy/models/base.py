@@ -129,11 +129,13 @@ class GenomicModel(RegressorMixin, BaseEstimator):
         lines = self._lines(X)
         ids = pd.RangeIndex(len(lines)) if lines.ids is None else lines.ids
         table = pd.DataFrame({"id": ids, **self._columns(lines, fixed, self.has_uncertainty)})
-        order = table["prediction"].rank(method="first", ascending=lower_is_better)
-        table.insert(5, "rank", order.astype(int))
         known = lines.ids is not None and self.training_ids_
-        table.insert(6, "phenotyped", ids.isin(self.training_ids_) if known else pd.NA)
-        return table.sort_values("rank", ignore_index=True)
+        table.insert(5, "phenotyped", ids.isin(self.training_ids_) if known else pd.NA)
+        # Genetic values still order the lines when they are too small to show in the prediction.
+        keys = ["prediction", "genetic_value"]
+        table = table.sort_values(keys, ascending=lower_is_better, ignore_index=True)
+        table.insert(5, "rank", table.index + 1)
+        return table
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions, over the records that have a value and a genotyped line."""

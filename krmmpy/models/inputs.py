@@ -86,7 +86,7 @@ class MarkerLines:
             map=None if named is None else named.map,
             used=summary.variance > 0,
             missing_share=float(1 - summary.call_rate.mean()),
-            lowest=float(summary.lowest),
+            call_range=_call_range(dosages),
         )
         return panel, dosages
 
@@ -100,7 +100,7 @@ class MarkerPanel:
     map: pd.DataFrame | None
     used: np.ndarray  # False where the marker was monomorphic or never called
     missing_share: float
-    lowest: float
+    call_range: list[float] | None  # the lowest and highest call, if the dosages are hard calls
 
     def series(self, values: np.ndarray, name: str) -> pd.Series:
         return pd.Series(values, self.names, name=name)
@@ -108,13 +108,7 @@ class MarkerPanel:
     def align(self, lines: MarkerLines, model: str) -> Callable[[slice], Dosages]:
         """A function from a run of the lines to their dosages at the training markers."""
         dosages = lines.dosages
-        if not isinstance(dosages, PackedDosages):
-            _ = dosages.summary  # refuses infinity
-        elif dosages.origin < 0 <= self.lowest:
-            raise InputError(
-                "These genotypes are coded -1/0/1, but the model was trained on dosages that "
-                "start at 0. Add 1 to them, and give a missing call as NaN."
-            )
+        self._check_scale(dosages)
         if self.names is not None and lines.genotypes is not None:
             match = match_markers(self.names, self.map, self.used, lines.genotypes)
             return lambda batch: match.apply(dosages.take_lines(batch))
@@ -124,3 +118,26 @@ class MarkerPanel:
                 "as input. Markers are matched by name only when both sides have names."
             )
         return dosages.take_lines
+
+    def _check_scale(self, dosages: Dosages) -> None:
+        """Refuse calls on another scale than training's, which would shift every prediction."""
+        summary = dosages.summary  # refuses infinity
+        if self.call_range is None:
+            return
+        lowest, highest = self.call_range
+        # A few training calls may lack a genotype by chance; thousands do not.
+        if self.used.sum() >= 20 and (summary.lowest < min(lowest, 0) or summary.highest > highest):
+            raise InputError(
+                f"These genotypes run from {summary.lowest:g} to {summary.highest:g}, but the model "
+                f"was trained on calls from {lowest:g} to {highest:g}. Give both the same coding, "
+                "with NaN for a missing call."
+            )
+
+
+def _call_range(dosages: Dosages) -> list[float] | None:
+    summary = dosages.summary
+    return (
+        [float(summary.lowest), float(summary.highest)]
+        if isinstance(dosages, PackedDosages)
+        else None
+    )

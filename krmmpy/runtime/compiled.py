@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Sums may be reordered, which lets them vectorise; NaN and infinity keep their meaning.
+# np.isfinite is then optimised away, so compiled code must test abs(x) < np.inf instead.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",

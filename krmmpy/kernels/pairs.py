@@ -1,0 +1,133 @@
+"""What kernels are built from: measures of pairs of lines, each computed once."""
+
+from functools import cached_property
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from krmmpy.data.dosages import Dosages, PackedDosages
+from krmmpy.kernels.coding import Coding, Design
+from krmmpy.kernels.gpu import gpu_products
+from krmmpy.kernels.products import ROUNDING, distances_from, inner_products
+from krmmpy.runtime.device import to_host
+
+
+class Pairs:
+    """Every line of `left` with every line of `right`, or of `left` itself."""
+
+    def __init__(
+        self, coding: Coding, left: Dosages, right: Dosages | None = None, xp: ModuleType = np
+    ) -> None:
+        self.coding, self.left, self.right, self.xp = coding, left, right, xp
+
+    def products_of(self, coding: Coding) -> Any:
+        left, right = Design(self.left, coding), self.right and Design(self.right, coding)
+        return inner_products(left, right) if self.xp is np else gpu_products(self.xp, left, right)
+
+    @cached_property
+    def products(self) -> Any:
+        """Inner products of centred dosages. Do not change them in place."""
+        return self.products_of(self.coding)
+
+    @cached_property
+    def distances(self) -> Any:
+        """Squared Euclidean distances. Do not change them in place."""
+        return self._distances_of(self.coding)
+
+    @cached_property
+    def raw_products(self) -> Any:
+        """Inner products of imputed dosages that are not centred."""
+        mean = self.coding.mean * self.coding.used
+        shifts = [self.xp.asarray(Design(side, self.coding) @ mean) for side in self._sides()]
+        return self.products + self._outer_sum(*shifts) + self.coding.mean @ self.coding.mean
+
+    def marker_similarity(self, decay: float) -> Any:
+        """The sum over markers of exp(−decay × squared difference)."""
+        if self._common_origin is None:
+            return self._similarity_of_dosages(decay)
+        one_apart = self._heterozygosity_distances
+        two_apart = (self.distances - one_apart) / 4
+        return (
+            len(self.coding.mean) + np.expm1(-decay) * one_apart + np.expm1(-4 * decay) * two_apart
+        )
+
+    def _sides(self) -> tuple[Dosages, Dosages]:
+        return self.left, self.right or self.left
+
+    def _outer_sum(self, left: Any, right: Any) -> Any:
+        return left[:, None] + right
+
+    def _distances_of(self, coding: Coding) -> Any:
+        products = self.products_of(coding)
+        if self.right is None:
+            norms = [np.array(to_host(products.diagonal()))] * 2
+        else:
+            norms = [Design(side, coding).squared_norms() for side in self._sides()]
+        if self.xp is np:
+            return distances_from(products, *norms)
+        total = self._outer_sum(*map(self.xp.asarray, norms))
+        products *= -2
+        products += total
+        total *= ROUNDING
+        products *= products > total
+        return products
+
+    @cached_property
+    def _heterozygosity_distances(self) -> Any:
+        zeros = np.zeros_like(self.coding.mean)
+        middle = 1 + (self._common_origin or 0)
+        return self._distances_of(Coding(zeros, zeros, zeros, self.coding.slope, middle))
+
+    @cached_property
+    def _common_origin(self) -> int | None:
+        """The origin of both sides' hard calls, if they have one and lack none."""
+        origins = {
+            side.origin
+            if isinstance(side, PackedDosages) and side.summary.call_rate.min() == 1
+            else None
+            for side in self._sides()
+        }
+        return origins.pop() if len(origins) == 1 else None
+
+    def _similarity_of_dosages(self, decay: float) -> Any:
+        total = 0.0
+        for markers in max(self._sides(), key=lambda side: side.shape[0]).marker_spans():
+            x, z = (self.xp.asarray(Design(s, self.coding).block(markers)) for s in self._sides())
+            total += _block_similarity(np.sqrt(decay) * x, np.sqrt(decay) * z)
+        return total
+
+
+def _block_similarity(x: Any, z: Any) -> Any:
+    """Σⱼ exp(−(xⱼ − zⱼ)²) for markers × lines blocks.
+
+    exp(−(x − z)²) = Σₖ fₖ(x)·fₖ(z) with fₖ(x) = exp(−x²)·(√2·x)ᵏ/√k!: a few matrix products.
+    """
+    reach = 2 * float(max(np.abs(x).max(), np.abs(z).max())) ** 2
+    if reach > 100:  # the series would be longer than the plain sum
+        return sum(np.exp(-((a[:, None] - b) ** 2)) for a, b in zip(x, z, strict=True))
+    left, right = np.exp(-(x**2)), np.exp(-(z**2))
+    total, term, k = left.T @ right, 1.0, 0
+    while k < reach or term > 1e-17 * np.exp(reach):
+        k += 1
+        term *= reach / k
+        left *= np.sqrt(2 / k) * x
+        right *= np.sqrt(2 / k) * z
+        total += left.T @ right
+    return total
+
+
+class SelfPairs(Pairs):
+    """Each line with itself, so that a kernel of these pairs is its diagonal."""
+
+    def products_of(self, coding: Coding) -> np.ndarray:
+        return Design(self.left, coding).squared_norms()
+
+    def marker_similarity(self, decay: float) -> np.ndarray:
+        return np.full(self.left.shape[0], float(self.left.shape[1]))
+
+    def _outer_sum(self, left: Any, right: Any) -> np.ndarray:
+        return left + right
+
+    def _distances_of(self, coding: Coding) -> np.ndarray:
+        return np.zeros(self.left.shape[0])

@@ -1,0 +1,121 @@
+"""Genomic BLUP, with dominance and epistasis on request."""
+
+from collections.abc import Collection
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from krmmpy.data.dosages import Dosages
+from krmmpy.kernels.basis import MarkerBasis
+from krmmpy.kernels.coding import Coding, Design
+from krmmpy.kernels.functions import Kernel
+from krmmpy.models.base import GeneticValues
+from krmmpy.models.mixed.dense import dense_bytes, fit_dense
+from krmmpy.models.mixed.estimator import DENSE_LINES, MixedModel
+from krmmpy.models.mixed.low_rank import fit_marker_space, low_rank_bytes
+from krmmpy.models.mixed.matrix_free import fit_matrix_free, matrix_free_bytes
+from krmmpy.models.mixed.predictor import Solution
+from krmmpy.runtime.errors import InputError, note, one_of
+from krmmpy.runtime.storable import storable
+from krmmpy.solvers.line_data import LineData
+
+EFFECTS = {
+    "A": ["additive"],
+    "AD": ["additive", "dominance"],
+    "ADAA": ["additive", "dominance", "epistatic"],
+}
+_MOST_MARKERS = 6000  # for "auto" to solve in marker space
+
+
+@storable
+class GBLUP(MixedModel):
+    """y = Xβ + Zg + e, with g ~ N(0, σ²·MMᵀ) for centred dosages M, by REML.
+
+    Parameters
+    ----------
+    effects : "A", "AD" or "ADAA"
+        Additive alone; with dominance (NOIA coding); with additive × additive epistasis too.
+        Predictions are total genetic values, and `rank` gives the breeding value beside them.
+    kernel : "linear" or "precomputed"
+        With "precomputed", X is a lines × lines kernel, or a list or dict of them.
+    solver : "auto", "exact", "markers" or "iterative"
+        "exact" holds the lines × lines kernel, "markers" the markers × markers one (also exact),
+        and "iterative" neither. "auto" picks by size and free memory.
+    device : "cpu" or "cuda"
+
+    Attributes
+    ----------
+    marker_effects_ : pandas.Series
+        The additive effect of one more copy of each marker's counted allele.
+
+    Examples
+    --------
+    >>> import krmmpy as kp
+    >>> data = kp.simulate("Base", seed=1, n_train=200, n_test=50, n_markers=500)
+    >>> model = GBLUP().fit(data.X_train, data.y_train)
+    >>> model.variance_components_.index.tolist(), model.predict(data.X_test).shape
+    (['additive', 'residual'], (50,))
+    """
+
+    def __init__(
+        self,
+        effects: str = "A",
+        *,
+        kernel: str = "linear",
+        solver: str = "auto",
+        device: str = "cpu",
+    ) -> None:
+        self.effects = effects
+        self.kernel = kernel
+        self.solver = solver
+        self.device = device
+
+    def _components(self, solution: Solution) -> Collection[str]:
+        wanted = EFFECTS[one_of("effects", self.effects, EFFECTS)]
+        if self._supplied and len(wanted) > 1:
+            raise InputError("Dominance and epistasis need markers, or a supplied kernel each.")
+        return solution.spreads if self._supplied else wanted
+
+    def _genetic_values(self, lines: Any, uncertainty: bool) -> GeneticValues:
+        values = super()._genetic_values(lines, uncertainty)
+        if "dominance" in self.variance_components_ and not self._supplied:
+            parts = {"breeding_value": values.value, "dominance_value": np.zeros_like(values.value)}
+            values.columns = parts | values.columns  # the same columns for inbred lines
+        return values
+
+    def _solve(
+        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray, xp: ModuleType
+    ) -> Solution:
+        one_of("kernel", self.kernel, ("linear", "precomputed"))
+        kernels = self._kernels(dosages)
+        match self._choose(_solvers(*dosages.shape, len(kernels), len(data.triangle)), xp):
+            case "markers":
+                return fit_marker_space(Design(dosages, coding), data)
+            case "iterative":
+                return fit_matrix_free(Design(dosages, coding), data, prints)
+        basis = MarkerBasis(dosages, coding, kernels)
+        return fit_dense(basis, basis.among(xp), data)
+
+    def _kernels(self, dosages: Dosages) -> dict[str, Kernel]:
+        wanted = EFFECTS[one_of("effects", self.effects, EFFECTS)]
+        kernels = {"additive": Kernel("linear")}
+        if "dominance" in wanted:
+            if (dominance := Coding.dominance(dosages)).used.any():
+                kernels["dominance"] = Kernel("linear", coding=dominance)
+            else:
+                note("No marker has all three genotypes, as in inbred lines, so dominance is 0.")
+        if "epistatic" in wanted:
+            kernels["epistatic"] = Kernel("epistatic")
+        return kernels
+
+
+def _solvers(n: int, p: int, n_kernels: int, n_fixed: int) -> dict[str, float]:
+    """The solvers that can fit the model and the bytes that each needs, the best first."""
+    needs = {"exact": dense_bytes(n, n_kernels)}
+    if n_kernels > 1:
+        return needs
+    needs |= {"iterative": matrix_free_bytes(n, p, n_fixed), "markers": low_rank_bytes(p)}
+    if p <= _MOST_MARKERS and n > min(max(2 * p, 1000), DENSE_LINES):
+        return {"markers": needs["markers"], **needs}
+    return needs if n <= DENSE_LINES else {"iterative": needs["iterative"], **needs}

@@ -1,0 +1,107 @@
+"""Exact fits that hold the lines × lines kernels."""
+
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from krmmpy.kernels.basis import MarkerBasis, SuppliedBasis
+from krmmpy.kernels.coding import Design
+from krmmpy.kernels.functions import spread_of
+from krmmpy.models.base import GeneticValues
+from krmmpy.models.mixed.predictor import Solution, with_uncertainty
+from krmmpy.runtime.device import to_host
+from krmmpy.runtime.errors import InputError
+from krmmpy.runtime.storable import storable
+from krmmpy.solvers.average_information import fit_kernels
+from krmmpy.solvers.conditioning import Conditioning
+from krmmpy.solvers.estimate import Estimate
+from krmmpy.solvers.exact import profile_kernel
+from krmmpy.solvers.line_data import LineData
+
+
+def dense_bytes(n_lines: int, n_kernels: int) -> float:
+    return 8.0 * n_lines**2 * (n_kernels + 3)
+
+
+def fit_dense(
+    basis: MarkerBasis | SuppliedBasis, matrices: dict[str, Any], data: LineData
+) -> Solution:
+    """REML on `matrices`, which are the basis among its own lines and are used up."""
+    spreads = {name: spread_of(matrix) for name, matrix in matrices.items()}
+    for name, spread in spreads.items():
+        if not spread > 1e-14 * abs(float(matrices[name][0, 0])):
+            raise InputError(f"The kernel {name!r} is the same for every pair of lines.")
+    if len(matrices) == 1:
+        profile = profile_kernel(matrices.popitem()[1], data)
+        estimate, precision = profile.estimate, profile.precision()
+    else:
+        estimate, precision = fit_kernels(list(matrices.values()), data)
+    effects = None
+    if isinstance(basis, MarkerBasis) and "additive" in basis.kernels:
+        effects = estimate.variances[0] * Design(basis.lines, basis.coding).project(estimate.dual)
+    predictor = DensePredictor(basis, estimate, data, effects if len(spreads) == 1 else None)
+    return Solution(spreads, estimate, precision, predictor, effects)
+
+
+@storable
+@dataclass(eq=False)
+class DensePredictor:
+    """ĝ = Σₖ σ²ₖ·Kₖ(line, training)·dual. The factor behind its errors is made when first needed."""
+
+    basis: MarkerBasis | SuppliedBasis
+    estimate: Estimate
+    data: LineData
+    marker_effects: np.ndarray | None  # a shortcut, when the model is additive alone
+    _conditioned: dict[str, Conditioning] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def batch_size(self) -> int:
+        return max(2**23 // len(self.estimate.dual), 2048)
+
+    def evaluate(self, lines: Any, uncertainty: bool, xp: ModuleType) -> GeneticValues:
+        shortcut = None
+        if self.marker_effects is not None and isinstance(self.basis, MarkerBasis):
+            shortcut = Design(lines, self.basis.coding) @ self.marker_effects
+            if not uncertainty:
+                return GeneticValues(shortcut)
+        kernels, variances = (
+            self.basis.against(lines, uncertainty, xp),
+            self.estimate.variances[:-1],
+        )
+        matrices, diagonals = zip(*kernels.values(), strict=True)
+        dual = xp.asarray(self.estimate.dual)
+        parts = [v * to_host(matrix @ dual) for v, matrix in zip(variances, matrices, strict=True)]
+        values = GeneticValues(np.sum(parts, axis=0) if shortcut is None else shortcut)
+        if uncertainty:
+            explained = self._conditioning(xp).explained(self._total(matrices))
+            values = with_uncertainty(values.value, variances @ np.array(diagonals), explained)
+        if len(parts) > 1:
+            labels = ("breeding" if name == "additive" else name for name in kernels)
+            values.columns = {
+                f"{label}_value": part for label, part in zip(labels, parts, strict=True)
+            }
+        return values
+
+    def held_out(self, xp: ModuleType) -> np.ndarray:
+        return self.estimate.line_means - self.estimate.dual / self._conditioning(xp).precisions()
+
+    def _total(self, matrices: Any) -> Any:
+        """The sum of the matrices × their variances, in the first one's memory."""
+        total = None
+        for matrix, variance in zip(matrices, self.estimate.variances[:-1], strict=True):
+            matrix *= variance
+            total = matrix if total is None else np.add(total, matrix, out=total)
+        return total
+
+    def _conditioning(self, xp: ModuleType) -> Conditioning:
+        if xp.__name__ not in self._conditioned:
+            genetic = self._total(self.basis.among(xp).values())
+            self._conditioned[xp.__name__] = Conditioning(
+                genetic, self.estimate.variances[-1], self.data
+            )
+        return self._conditioned[xp.__name__]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_conditioned": {}}

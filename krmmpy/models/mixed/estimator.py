@@ -1,0 +1,142 @@
+"""The estimator behind GBLUP and RKHS."""
+
+from collections.abc import Collection
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from krmmpy.data.dosages import Dosages
+from krmmpy.data.records import Records
+from krmmpy.kernels.basis import SuppliedBasis
+from krmmpy.kernels.coding import Coding
+from krmmpy.models.base import GeneticValues, GenomicModel
+from krmmpy.models.mixed.dense import dense_bytes, fit_dense
+from krmmpy.models.mixed.predictor import Solution
+from krmmpy.models.mixed.supplied import KernelLines
+from krmmpy.runtime.device import device_or_cpu, free_bytes, open_device
+from krmmpy.runtime.errors import InputError, note, one_of
+from krmmpy.runtime.memory import check_memory
+from krmmpy.solvers.estimate import heritability
+from krmmpy.solvers.line_data import LineData
+
+DENSE_LINES = 8000  # on a CPU, "auto" holds the lines × lines kernel up to this many lines
+
+
+class MixedModel(GenomicModel):
+    """y = Xβ + Σₖ Zgₖ + e, with gₖ ~ N(0, σ²ₖKₖ) and e ~ N(0, σ²e / weight), by REML.
+
+    Attributes
+    ----------
+    variance_components_, variance_components_se_ : pandas.Series
+        The variance among the training lines that each kernel accounts for, and the residual
+        variance of a record of weight 1.
+    h2_, h2_se_, h2_interval_ : float, float, (float, float)
+        The genetic share of the variance of one average record, with its 95% interval.
+    solver_ : str
+        The solver that ran.
+    """
+
+    kernel: str
+    solver: str
+    device: str
+
+    def _components(self, solution: Solution) -> Collection[str]:
+        """The names to report, which may include some that the data could not support."""
+        return solution.spreads
+
+    def _solve(
+        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray, xp: ModuleType
+    ) -> Solution:
+        """Fit distinct lines with the fingerprints `prints`, and set `solver_`."""
+        raise NotImplementedError
+
+    def _lines(self, X: Any) -> Any:
+        return KernelLines.of(X) if self._supplied else super()._lines(X)
+
+    @property
+    def _supplied(self) -> bool:
+        return str(self.kernel).lower() == "precomputed"
+
+    def _fit(self, training: Dosages | SuppliedBasis, records: Records) -> np.ndarray:
+        xp = open_device(self.device)
+        if isinstance(training, SuppliedBasis):
+            self.distinct_line_ = np.arange(len(records.rows))
+            data = LineData.collapse(records.y, records.fixed, records.line, records.weights)
+            self._choose({"exact": dense_bytes(len(records.rows), 2 * len(training.matrices))}, xp)
+            solution = fit_dense(training, training.among(xp), data)
+        else:
+            # Clones, and rows repeated for each record, are one line to a kernel.
+            self.distinct_line_, prints = pd.factorize(training.fingerprints())
+            distinct = training.take_lines(np.unique(self.distinct_line_, return_index=True)[1])
+            line = self.distinct_line_[records.line]
+            data = LineData.collapse(records.y, records.fixed, line, records.weights)
+            solution = self._solve(distinct, Coding.additive(training), data, prints, xp)
+        self._report(solution, data)
+        return solution.estimate.coefficients
+
+    def _choose(self, needs: dict[str, float], xp: ModuleType) -> str:
+        """The user's solver, or else the first of `needs` (name: bytes) that fits in memory."""
+        if xp is not np:
+            if self.solver not in ("auto", "exact"):
+                raise InputError(f'The GPU runs the exact solver only, not solver="{self.solver}".')
+            needs = {"exact": needs["exact"]}
+        chosen, free = one_of("solver", self.solver, ["auto", *needs]), free_bytes(xp)
+        smallest = min(needs, key=needs.__getitem__)
+        if chosen == "auto":
+            chosen = next((name for name in needs if needs[name] < free), smallest)
+        instead = f'Use solver="{smallest}", which needs {needs[smallest] / 1e9:.1f} GB.'
+        if chosen == smallest:
+            instead = "Fit fewer lines, or use additive GBLUP on a CPU, which needs the least."
+        check_memory(needs[chosen], f"The {chosen} solver on {self.n_lines_} lines", instead, free)
+        self.solver_ = chosen
+        return chosen
+
+    def _report(self, solution: Solution, data: LineData) -> None:
+        estimate, precision = solution.estimate, solution.precision
+        spreads = np.array([*solution.spreads.values(), 1.0])
+        names, shown = [*solution.spreads, "residual"], [*self._components(solution), "residual"]
+        self.variance_components_, self.variance_components_se_ = (
+            pd.Series(
+                [dict(zip(names, values * spreads, strict=True)).get(n, 0.0) for n in shown], shown
+            )
+            for values in (estimate.reported, precision.standard_errors)
+        )
+        self.h2_ = heritability(estimate.reported, np.append(spreads[:-1], data.noise))
+        self.h2_se_, self.h2_interval_ = precision.h2_se, list(precision.h2_interval)
+        self.predictor_, self.line_means_ = solution.predictor, estimate.line_means
+        if solution.marker_effects is not None:
+            self.marker_effects_ = self.panel_.series(solution.marker_effects, "effect")
+        if estimate.at_zero[:-1].all():
+            note("REML finds no genetic variance in this trait, so the ranking is not reliable.")
+        elif estimate.at_zero[-1]:
+            note("REML puts the residual variance at 0, so the model passes through every record.")
+
+    def _batch_size(self) -> int:
+        return self.predictor_.batch_size
+
+    def _genetic_values(self, lines: Any, uncertainty: bool) -> GeneticValues:
+        values = self.predictor_.evaluate(lines, uncertainty, device_or_cpu(self.device))
+        if values.se is not None and np.isnan(values.se).any():
+            note("A line without a column of its own in the kernel has no standard error.")
+        return values
+
+    def leave_one_out(self) -> pd.DataFrame:
+        """Each training line's mean, and its prediction from the other lines alone.
+
+        Both are under the average fixed effects. Variances and fixed effects are held at their
+        estimates, and clones are left out together. Only the exact solver gives exact values.
+        """
+        check_is_fitted(self)
+        held_out = self.predictor_.held_out(device_or_cpu(self.device))
+        both = np.column_stack([self.line_means_, held_out])[self.distinct_line_]
+        index = self.training_ids_ or None
+        return pd.DataFrame(both + self.fixed_coefficients_[0], index, ["observed", "predicted"])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise, tags.input_tags.allow_nan = self._supplied, not self._supplied
+        return tags

@@ -1,0 +1,64 @@
+"""What a solver leaves behind to predict with, and the result of fitting."""
+
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.optimize import brentq
+
+from krmmpy.models.base import GeneticValues
+from krmmpy.solvers.estimate import Estimate, Precision
+from krmmpy.solvers.profile import Profile
+
+
+class Predictor(Protocol):
+    @property
+    def batch_size(self) -> int: ...
+
+    def evaluate(self, lines: Any, uncertainty: bool, xp: ModuleType) -> GeneticValues: ...
+
+    def held_out(self, xp: ModuleType) -> np.ndarray:
+        """Each training line's genetic value without its own records."""
+
+
+@dataclass
+class Solution:
+    spreads: dict[str, float]  # each kernel's variance among lines, for a component of 1
+    estimate: Estimate
+    precision: Precision
+    predictor: Predictor
+    marker_effects: np.ndarray | None = None
+
+
+def with_uncertainty(value: np.ndarray, prior: np.ndarray, explained: np.ndarray) -> GeneticValues:
+    """From Var(g) and Var(ĝ): the error variance is their difference, reliability their ratio."""
+    reliability = np.divide(explained, prior, np.zeros_like(prior), where=prior != 0).clip(0, 1)
+    return GeneticValues(value, np.sqrt(prior.clip(0) * (1 - reliability)), reliability)
+
+
+def own_record_leverage(
+    unknown: np.ndarray, known: np.ndarray, total: float
+) -> tuple[float, np.ndarray]:
+    """Share a known total leverage out among the lines.
+
+    Each line has leverage `known`, and a part `unknown` of its variance (over that of its mean's
+    error), of which the other lines leave one common share c unexplained. Its own records then
+    give that part the leverage c·unknown / (1 + c·unknown). Returns c and the leverages.
+    """
+
+    def leverages(share: float) -> np.ndarray:
+        return known + (1 - known) * share * unknown / (1 + share * unknown)
+
+    def excess(share: float) -> float:
+        return leverages(share).sum() - total
+
+    share = 1.0 if excess(1) <= 0 else 0.0 if excess(0) >= 0 else brentq(excess, 0, 1)
+    return share, leverages(share)
+
+
+def held_out_values(profile: Profile, leverages: np.ndarray) -> np.ndarray:
+    """Leave-one-out values: a line's residual grows by 1 / (1 − leverage) when it is left out."""
+    estimate = profile.estimate
+    residuals = estimate.dual * estimate.variances[-1] / profile.data.root_weights**2
+    return estimate.line_means - residuals / (1 - leverages).clip(1e-9)

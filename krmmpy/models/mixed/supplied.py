@@ -1,0 +1,136 @@
+"""Supplied kernels as an estimator's X, in the place of markers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from krmmpy.data.genotypes import text_labels
+from krmmpy.kernels.basis import KernelRows, SuppliedBasis
+from krmmpy.kernels.checks import checked_kernel
+from krmmpy.models.inputs import numeric_matrix
+from krmmpy.runtime.errors import InputError, some
+from krmmpy.runtime.storable import storable
+
+
+@dataclass
+class KernelLines:
+    """One or more matrices with the same rows and columns."""
+
+    matrices: dict[str, np.ndarray]
+    ids: pd.Index | None
+    columns: pd.Index | None
+
+    @classmethod
+    def of(cls, X: Any) -> "KernelLines":
+        given = _named(X)
+        first = next(iter(given.values()))
+        ids = columns = None
+        if isinstance(first, pd.DataFrame):
+            ids, columns = text_labels(first.index), text_labels(first.columns)
+            if not (ids.is_unique and columns.is_unique):
+                twice = ids[ids.duplicated()].union(columns[columns.duplicated()])
+                raise InputError(f"The kernel has duplicate IDs: {some(twice)}.")
+        matrices = {name: _in_order(name, kernel, ids, columns) for name, kernel in given.items()}
+        if len(shapes := {matrix.shape for matrix in matrices.values()}) > 1:
+            raise InputError(f"The kernels differ in shape: {some(shapes)}.")
+        if ids is not None and isinstance(first.columns, pd.RangeIndex) and not ids.equals(columns):
+            columns = ids if len(ids) == first.shape[1] else None
+        return cls(matrices, ids, columns)
+
+    def __len__(self) -> int:
+        return len(next(iter(self.matrices.values())))
+
+    @property
+    def width(self) -> int:
+        return next(iter(self.matrices.values())).shape[1]
+
+    def joining_ids(self, y: Any) -> pd.Index | None:
+        return self.ids
+
+    def _own_columns(self) -> np.ndarray:
+        """Each row's column, or -1."""
+        if self.ids is not None and self.columns is not None:
+            return self.columns.get_indexer(self.ids)
+        square = len(self) == self.width
+        whole = square and all(
+            np.allclose(m, m.T, atol=1e-3 * m.max()) for m in self.matrices.values()
+        )
+        return np.arange(len(self)) if whole else np.full(len(self), -1)
+
+    def training(self, rows: np.ndarray) -> "tuple[KernelPanel, SuppliedBasis]":
+        order = np.arange(self.width) if self.columns is None else self._own_columns()
+        if len(self) == self.width and (order < 0).any() and self.ids is not None:
+            raise InputError(f"The kernel has rows without a column: {some(self.ids[order < 0])}.")
+        matrices = {}
+        for name, matrix in self.matrices.items():
+            square = matrix[:, order] if len(self) == self.width else matrix
+            matrices[name] = checked_kernel(square, f"The kernel {name!r}")[np.ix_(rows, rows)]
+        ids = None if self.ids is None else self.ids[rows]
+        return KernelPanel(list(matrices), ids, order[rows], self.width), SuppliedBasis(matrices)
+
+
+@storable
+@dataclass(eq=False)
+class KernelPanel:
+    """Which columns of the supplied kernels are the training lines."""
+
+    kernels: list[str]
+    ids: pd.Index | None
+    positions: np.ndarray
+    width: int
+
+    def align(self, lines: KernelLines, model: str) -> Callable[[slice], KernelRows]:
+        if sorted(lines.matrices) != sorted(self.kernels):
+            raise InputError(
+                f"The model needs the kernels {some(self.kernels)}, not {some(lines.matrices)}."
+            )
+        positions = self.positions
+        if self.ids is not None and lines.columns is not None:
+            if ((positions := lines.columns.get_indexer(self.ids)) < 0).any():
+                raise InputError(f"The kernel lacks columns for {some(self.ids[positions < 0])}.")
+        elif lines.width != self.width:
+            raise InputError(
+                f"X has {lines.width} features, but {model} is expecting {self.width} features as "
+                "input: one for each column of the kernel that it was fitted on."
+            )
+        own = lines._own_columns()
+        diagonals = {
+            name: np.where(own < 0, np.nan, matrix[np.arange(len(own)), own])
+            for name, matrix in lines.matrices.items()
+        }
+
+        def rows(batch: slice) -> KernelRows:
+            blocks = {name: matrix[batch, positions] for name, matrix in lines.matrices.items()}
+            if not all(np.isfinite(block).all() for block in blocks.values()):
+                raise InputError("The kernel holds NaN or infinity.")
+            return KernelRows(blocks, {name: values[batch] for name, values in diagonals.items()})
+
+        return rows
+
+
+def _named(X: Any) -> dict[str, Any]:
+    if isinstance(X, Mapping):
+        if not X or "residual" in X:
+            raise InputError('Give at least one kernel, and name none of them "residual".')
+        return {str(name): kernel for name, kernel in X.items()}
+    if isinstance(X, list | tuple) and X and np.ndim(X[0]) == 2:
+        return {f"kernel_{k}": kernel for k, kernel in enumerate(X, 1)}
+    return {"genetic": X}
+
+
+def _in_order(name: str, kernel: Any, ids: pd.Index | None, columns: pd.Index | None) -> np.ndarray:
+    matrix = np.asarray(numeric_matrix(kernel), float)
+    if isinstance(kernel, pd.DataFrame) != (ids is not None):
+        raise InputError("Either every kernel has IDs, or none does.")
+    for axis, wanted in enumerate((ids, columns)):
+        if wanted is not None and not wanted.equals(own := text_labels(kernel.axes[axis])):
+            if len(own) != len(wanted) or not wanted.isin(own).all():
+                strays = wanted.symmetric_difference(own)
+                raise InputError(
+                    f"The kernel {name!r} has other lines than the first: {some(strays)}."
+                )
+            matrix = matrix.take(own.get_indexer(wanted), axis)
+    return matrix

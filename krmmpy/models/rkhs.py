@@ -1,0 +1,116 @@
+"""Reproducing kernel Hilbert space regression."""
+
+from types import ModuleType
+
+import numpy as np
+
+from krmmpy.data.dosages import Dosages
+from krmmpy.kernels.basis import MarkerBasis
+from krmmpy.kernels.coding import Coding
+from krmmpy.kernels.functions import NONLINEAR, Kernel
+from krmmpy.kernels.pairs import Pairs
+from krmmpy.models.mixed.dense import dense_bytes, fit_dense
+from krmmpy.models.mixed.estimator import DENSE_LINES, MixedModel
+from krmmpy.models.mixed.low_rank import fit_nystrom, low_rank_bytes
+from krmmpy.models.mixed.predictor import Solution
+from krmmpy.runtime.errors import one_of, whole_number
+from krmmpy.runtime.storable import storable
+from krmmpy.solvers.decay import best_decay
+from krmmpy.solvers.line_data import LineData
+
+_TUNING_LINES = {"numpy": 3000, "cupy": 10_000}  # the rate is chosen on at most this many
+
+
+@storable
+class RKHS(MixedModel):
+    """y = Xβ + Zg + e, with g ~ N(0, σ²K) for a non-linear kernel K, by REML.
+
+    With p markers and s = rate_decay / p, as in KRMM:
+
+    ==========  ==================================
+    gaussian    exp(−s‖x − z‖²)
+    laplacian   exp(−s‖x − z‖)
+    polynomial  (scale·x·z + offset)^degree
+    anova       (Σⱼ exp(−s(xⱼ − zⱼ)²))^degree
+    ==========  ==================================
+
+    Parameters
+    ----------
+    kernel : one of the above, or "precomputed"
+        With "precomputed", X is a lines × lines kernel, or a list or dict of them.
+    rate_decay : "auto" or float
+        "auto" takes the rate of highest restricted likelihood, and keeps it in `rate_decay_`.
+    degree : int, optional
+        2 for the polynomial kernel and 3 for ANOVA unless given.
+    scale, offset : float
+    solver : "auto", "exact" or "nystrom"
+        "nystrom" approximates K from `n_landmarks` of the lines. "auto" picks by size and memory.
+    device : "cpu" or "cuda"
+
+    Examples
+    --------
+    >>> import krmmpy as kp
+    >>> data = kp.simulate("E_A", seed=1, n_train=200, n_test=50, n_markers=500)
+    >>> RKHS(rate_decay=0.5).fit(data.X_train, data.y_train).predict(data.X_test).shape
+    (50,)
+    """
+
+    def __init__(
+        self,
+        kernel: str = "gaussian",
+        *,
+        rate_decay: float | str = "auto",
+        degree: int | None = None,
+        scale: float = 1.0,
+        offset: float = 1.0,
+        solver: str = "auto",
+        n_landmarks: int = 5000,
+        device: str = "cpu",
+    ) -> None:
+        self.kernel = kernel
+        self.rate_decay = rate_decay
+        self.degree = degree
+        self.scale = scale
+        self.offset = offset
+        self.solver = solver
+        self.n_landmarks = n_landmarks
+        self.device = device
+
+    def _solve(
+        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray, xp: ModuleType
+    ) -> Solution:
+        n = dosages.shape[0]
+        landmarks = min(whole_number("n_landmarks", self.n_landmarks, 2), n)
+        needs = {"exact": dense_bytes(n, 1), "nystrom": low_rank_bytes(landmarks)}
+        solver = self._choose(needs if n <= DENSE_LINES else dict(reversed(needs.items())), xp)
+        pairs = Pairs(coding, dosages, xp=xp)
+        kernels = {"genetic": self._kernel(pairs, data, prints)}
+        if solver == "nystrom":
+            chosen = dosages.take_lines(_sample(prints, landmarks))
+            return fit_nystrom(MarkerBasis(chosen, coding, kernels), dosages, data)
+        basis = MarkerBasis(dosages, coding, kernels)
+        matrices = basis.among(xp, pairs)
+        del pairs  # frees the distances
+        return fit_dense(basis, matrices, data)
+
+    def _kernel(self, pairs: Pairs, data: LineData, prints: np.ndarray) -> Kernel:
+        kind = one_of("kernel", self.kernel, (*NONLINEAR, "precomputed"))
+        degree = (3 if kind == "anova" else 2) if self.degree is None else self.degree
+        automatic = isinstance(self.rate_decay, str) and self.rate_decay == "auto"
+        rate = 1.0 if automatic else self.rate_decay
+        kernel = Kernel.nonlinear(kind, rate, degree, self.scale, self.offset)
+        if kind == "polynomial":
+            return kernel
+        if automatic:
+            if len(prints) > (most := _TUNING_LINES[pairs.xp.__name__]):
+                sample = _sample(prints, most)
+                pairs = Pairs(pairs.coding, pairs.left.take_lines(sample), xp=pairs.xp)
+                data = data.subset(sample)
+            kernel = best_decay(kernel, pairs, data)
+        self.rate_decay_ = kernel.rate_decay
+        return kernel
+
+
+def _sample(prints: np.ndarray, count: int) -> np.ndarray:
+    """A random set of lines that depends on their genotypes, not on their order or a seed."""
+    return np.sort(np.argsort(prints)[:count])

@@ -1,0 +1,132 @@
+"""REML with several kernels, by average information (Gilmour, Thompson and Cullis 1995).
+
+Each step maximises the quadratic model of the likelihood over non-negative variances, so a
+component can rest on the boundary and leave it again, and is halved until the likelihood rises.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import nnls
+
+from krmmpy.kernels.functions import spread_of
+from krmmpy.runtime import progress
+from krmmpy.runtime.device import (
+    add_to_diagonal,
+    cholesky,
+    inverse_from,
+    module_of,
+    solve_lower,
+    to_host,
+)
+from krmmpy.runtime.errors import note
+from krmmpy.solvers.estimate import Z_95, Estimate, Precision, heritability
+from krmmpy.solvers.line_data import LineData, residual_contrast
+
+_FLOOR = 1e-9  # of a variance, as a share of the trait's
+_MOST_STEPS = 200
+
+
+def fit_kernels(kernels: list[Any], data: LineData) -> tuple[Estimate, Precision]:
+    """Estimate one variance for each lines × lines kernel. The kernels are overwritten."""
+    sizes = np.array([*map(spread_of, kernels), data.noise])
+    units = data.noise / sizes / data.residual_df  # a variance that would explain the whole trait
+    kernels = [data.weigh(kernel) for kernel in kernels]
+    shares = np.append(np.full(len(kernels), 0.5 / len(kernels)), 0.5)
+    point = _Point(kernels, data, shares * units)
+    with progress.task("Estimating variances") as advance:
+        for _ in range(_MOST_STEPS):
+            score, information = point.derivatives()
+            score, information = score * units, _definite(information * np.outer(units, units))
+            step = _bounded_step(shares, score, information)
+            if score @ step < 1e-10 or not (moved := _ascend(point, shares, step, units)):
+                break
+            point, shares = moved
+            advance(1)
+        else:
+            note(f"The variance components had not settled after {_MOST_STEPS} steps.")
+    scale = data.trait_unit**2
+    estimate = Estimate(
+        variances=point.variances * scale,
+        at_zero=shares < 10 * _FLOOR,
+        coefficients=data.coefficients(point.contrast),
+        dual=point.solved * data.root_weights / data.trait_unit,
+        line_means=data.line_means(point.contrast),
+    )
+    covariance = np.linalg.inv(information) * np.outer(units, units) * scale**2
+    return estimate, _precision(estimate.variances, covariance, sizes)
+
+
+class _Point:
+    """The likelihood at one set of variances, where V = Σₖ θₖKₖ + θₑI."""
+
+    def __init__(self, kernels: list[Any], data: LineData, variances: np.ndarray) -> None:
+        self.kernels, self.data, self.variances = kernels, data, variances
+        total = kernels[0] * variances[0]
+        for kernel, variance in zip(kernels[1:], variances[1:-1], strict=True):
+            total += kernel * variance
+        self._factor = cholesky(add_to_diagonal(total, variances[-1]))
+        self.log_likelihood = -np.inf
+        if self._factor is None:
+            return
+        self._half = to_host(solve_lower(self._factor, data.between))
+        self._gram = self._half.T @ self._half + data.within / variances[-1]
+        self.contrast = residual_contrast(self._gram)
+        self.solved = to_host(solve_lower(self._factor, self._half @ self.contrast, True))
+        logdet = 2 * float(np.log(self._factor.diagonal()).sum())
+        logdet += (
+            data.within_df * np.log(variances[-1]) + np.linalg.slogdet(self._gram[:-1, :-1])[1]
+        )
+        self.log_likelihood = -(logdet + self._gram[-1] @ self.contrast) / 2
+
+    def derivatives(self) -> tuple[np.ndarray, np.ndarray]:
+        """The score and the average information. This uses up the factor."""
+        data, xp, residual = self.data, module_of(self._factor), self.variances[-1]
+        fixed = to_host(solve_lower(self._factor, self._half[:, :-1], True))  # V⁻¹X
+        inverse, self._factor = inverse_from(self._factor), None
+        covariance = np.linalg.inv(self._gram[:-1, :-1])
+        both = np.column_stack([fixed, self.solved])
+        images = [to_host(kernel @ xp.asarray(both)) for kernel in self.kernels] + [both]
+        traces = [float(np.vdot(inverse.T, kernel)) for kernel in self.kernels]
+        traces.append(float(inverse.trace()) + data.within_df / residual)
+        forms = np.array([both.T @ image for image in images])
+        working = np.column_stack([image[:, -1] for image in images])  # each Kₖ·P·y
+        products, overlaps = working.T @ to_host(inverse @ xp.asarray(working)), fixed.T @ working
+        # Deviations within lines have variance θₑ alone, and so enter its terms only.
+        within = data.within @ self.contrast / residual**2
+        forms[-1, :-1, :-1] += data.within[:-1, :-1] / residual**2
+        forms[-1, -1, -1] += self.contrast @ within
+        products[-1, -1] += self.contrast @ within / residual
+        overlaps[:, -1] += within[:-1]
+        score = forms[:, -1, -1] + (forms[:, :-1, :-1] * covariance).sum(axis=(1, 2)) - traces
+        return score / 2, (products - overlaps.T @ covariance @ overlaps) / 2
+
+
+def _definite(information: np.ndarray) -> np.ndarray:
+    """Kernels that are copies of each other would make the matrix singular."""
+    return information + np.diag(1e-9 * information.diagonal() + 1e-12)
+
+
+def _bounded_step(shares: np.ndarray, score: np.ndarray, information: np.ndarray) -> np.ndarray:
+    root = np.linalg.cholesky(information)
+    target = root.T @ (shares - _FLOOR) + np.linalg.solve(root, score)
+    return nnls(root.T, target)[0] + _FLOOR - shares
+
+
+def _ascend(
+    point: _Point, shares: np.ndarray, step: np.ndarray, units: np.ndarray
+) -> tuple[_Point, np.ndarray] | None:
+    for fraction in 0.5 ** np.arange(12):
+        moved = shares + fraction * step
+        trial = _Point(point.kernels, point.data, moved * units)
+        if trial.log_likelihood > point.log_likelihood:
+            return trial, moved
+    return None
+
+
+def _precision(variances: np.ndarray, covariance: np.ndarray, sizes: np.ndarray) -> Precision:
+    h2 = heritability(variances, sizes)
+    gradient = sizes * (np.append(np.ones(len(sizes) - 1), 0) - h2) / (variances @ sizes)
+    error = float(np.sqrt(max(gradient @ covariance @ gradient, 0)))
+    interval = max(h2 - Z_95 * error, 0.0), min(h2 + Z_95 * error, 1.0)
+    return Precision(np.sqrt(covariance.diagonal()), error, interval)

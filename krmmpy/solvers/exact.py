@@ -1,0 +1,123 @@
+"""Exact spectra of a dense kernel, for `Profile`."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from krmmpy.kernels.functions import spread_of
+from krmmpy.runtime.compiled import jit
+from krmmpy.runtime.device import add_to_diagonal, cholesky, module_of, solve_lower, to_host
+from krmmpy.runtime.errors import InputError
+from krmmpy.solvers.line_data import LineData
+from krmmpy.solvers.profile import FINE_GRID, Profile
+
+
+def profile_kernel(kernel: Any, data: LineData, tolerance: float = 3e-4) -> Profile:
+    """Maximise the likelihood under one lines × lines kernel, which is overwritten."""
+    spread = spread_of(kernel)
+    if not spread > 1e-14 * abs(float(kernel[0, 0])):
+        raise InputError("The kernel is the same for every pair of lines, so it cannot rank them.")
+    spectrum = Tridiagonal if module_of(kernel) is np else Factorised
+    return Profile(spectrum(data.weigh(kernel), data.between), data, spread, tolerance)
+
+
+class Tridiagonal:
+    """K = Q·T·Qᵀ with T tridiagonal. No eigenvectors are needed, and each λ costs O(n)."""
+
+    grid = FINE_GRID
+
+    def __init__(self, kernel: np.ndarray, columns: np.ndarray) -> None:
+        n = len(kernel)
+        matrix = kernel if kernel.flags.f_contiguous else kernel.T
+        packed, self._diagonal, self._beside, self._tau, _ = lapack.dsytrd(
+            matrix, lower=True, lwork=32 * n, overwrite_a=True
+        )
+        # The reflectors start one row down. Reading the buffer from its second entry gives them
+        # without a copy, over one spare row that is zeroed here.
+        packed[0] = 0
+        self._reflectors = packed.ravel("F")[1 : 1 + n * (n - 1)].reshape((n, n - 1), order="F")
+        self.rotated = self._rotate(columns, "T")
+
+    def _rotate(self, columns: np.ndarray, transpose: str) -> np.ndarray:
+        if not self._tau.size:
+            return np.array(columns, order="C")
+        width = columns.shape[1]
+        work = width if width < 8 else 64 * (width + 65)  # blocking pays for many columns only
+        shifted = np.vstack([columns[1:], np.zeros(width)])
+        turned = lapack.dormqr("L", transpose, self._reflectors, self._tau, shifted, work)[0]
+        return np.ascontiguousarray(np.vstack([columns[:1], turned[:-1]]))
+
+    def evaluate(self, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return _eliminate(self._diagonal, self._beside, self.rotated, ratios)
+
+    def solve(self, ratio: float, contrast: np.ndarray) -> np.ndarray:
+        """`contrast` may also hold several combinations as columns."""
+        target = (self.rotated @ contrast).reshape(len(self.rotated), -1)
+        shifted = self._diagonal + ratio
+        solved = (
+            lapack.dptsv(shifted, self._beside, target)[2] if len(target) > 1 else target / shifted
+        )
+        return self._rotate(solved, "N").reshape(len(target), *contrast.shape[1:])
+
+
+@jit
+def _eliminate(
+    diagonal: np.ndarray, beside: np.ndarray, columns: np.ndarray, ratios: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """log|T + λI| and columnsᵀ(T + λI)⁻¹columns by L·D·Lᵀ, with the λ side by side in vectors."""
+    (n, width), count = columns.shape, ratios.size
+    logdets, sums = np.zeros(count), np.zeros((width, width, count))
+    inverse, carry, running = np.zeros(count), np.zeros(count), np.ones(count)
+    reduced, scaled = np.zeros((width, count)), np.zeros(count)
+    for i in range(n):
+        link = beside[i - 1] if i else 0.0
+        for k in range(count):
+            carry[k] = link * inverse[k]
+            pivot = diagonal[i] + ratios[k] - carry[k] * link
+            inverse[k] = 1 / pivot if pivot > 0 else np.nan
+            running[k] *= inverse[k] * ratios[k]
+        for a in range(width):
+            for k in range(count):
+                reduced[a, k] = columns[i, a] - carry[k] * reduced[a, k]
+                scaled[k] = reduced[a, k] * inverse[k]
+            for b in range(a + 1):
+                for k in range(count):
+                    sums[a, b, k] += scaled[k] * reduced[b, k]
+        if i % 8 == 7 or i == n - 1:  # one logarithm for several pivots
+            for k in range(count):
+                logdets[k] -= np.log(running[k])
+                running[k] = 1.0
+    grams = np.empty((count, width, width))
+    for k in range(count):
+        logdets[k] += n * np.log(ratios[k])
+        for a in range(width):
+            for b in range(width):
+                grams[k, a, b] = sums[max(a, b), min(a, b), k]
+    return logdets, grams
+
+
+class Factorised:
+    """One Cholesky factorisation for each λ: on a GPU, faster than any reduction of K."""
+
+    grid = np.array([-21.0, -8, -5, -3, -1, 1, 3, 5, 8, 21])
+
+    def __init__(self, kernel: Any, columns: np.ndarray) -> None:
+        self._kernel, self._columns = kernel, columns
+
+    def _factor(self, ratio: float) -> Any:
+        return cholesky(add_to_diagonal(self._kernel.copy(), ratio))
+
+    def evaluate(self, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        width = self._columns.shape[1]
+        logdets, grams = np.full(len(ratios), np.nan), np.zeros((len(ratios), width, width))
+        for k, ratio in enumerate(ratios):
+            if (factor := self._factor(ratio)) is not None:
+                half = to_host(solve_lower(factor, self._columns))
+                logdets[k], grams[k] = 2 * float(np.log(factor.diagonal()).sum()), half.T @ half
+            del factor  # before the next one is allocated
+        return logdets, grams
+
+    def solve(self, ratio: float, contrast: np.ndarray) -> np.ndarray:
+        factor = self._factor(ratio)
+        return to_host(solve_lower(factor, solve_lower(factor, self._columns @ contrast), True))

@@ -1,0 +1,263 @@
+import numpy as np
+import pandas as pd
+import pytest
+import textbook
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import needs_r, population, run_r
+
+import krmmpy as kp
+
+
+@parametrize_with_checks([kp.GBLUP(), kp.RKHS()])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_pipelines_and_searches():
+    X, y = population(100)
+    pipeline = make_pipeline(StandardScaler(), kp.RKHS())
+    search = GridSearchCV(pipeline, {"rkhs__rate_decay": [0.3, 500]}, cv=3).fit(X, y)
+    assert search.best_params_ == {"rkhs__rate_decay": 0.3}
+    by_frame = cross_val_score(kp.GBLUP(), X, y, cv=3)
+    np.testing.assert_allclose(
+        cross_val_score(kp.GBLUP(), kp.Genotypes.from_frame(X), y, cv=3), by_frame
+    )
+    K = np.cov(X.to_numpy())
+    assert np.isfinite(cross_val_score(kp.GBLUP(kernel="precomputed"), K, y.to_numpy(), cv=3)).all()
+
+
+def trial(seed=0, n=70, tested=55, missing=0.03):
+    """Unbalanced, weighted records of some of the lines, at three sites."""
+    rng = np.random.default_rng(seed)
+    X, g = population(n, 90, seed, missing, h2=0.9)
+    line = np.concatenate([np.arange(tested), rng.integers(tested, size=60)])
+    fixed = pd.DataFrame(
+        {"site": rng.choice(list("abc"), len(line)), "age": rng.normal(30, 3, len(line))},
+        X.index[line],
+    )
+    weights = rng.uniform(0.3, 3, len(line))
+    y = g.iloc[line] + 2 * (fixed.site == "b") + fixed.age / 5 + rng.normal(0, weights**-0.5)
+    design = np.column_stack([np.ones(len(y)), fixed.site == "b", fixed.site == "c", fixed.age])
+    M = (X - X.iloc[:tested].mean()).fillna(0).to_numpy() * (X.iloc[:tested].std() > 0).to_numpy()
+    return X, y, fixed, weights, design, np.eye(n)[line], M
+
+
+def centre(K, tested):
+    J = np.eye(len(K)) - (np.arange(len(K)) < tested) / tested
+    return J @ K @ J.T
+
+
+@pytest.mark.parametrize("name", ["exact", "markers", "rkhs", "nystrom", "supplied", "two"])
+def test_fit_matches_the_textbook(name):
+    X, y, fixed, weights, design, Z, M = trial()
+    linear, gaussian = M @ M.T, centre(np.exp(-2 / 90 * cdist(M, M) ** 2), 55)
+    frames = [pd.DataFrame(K, X.index, X.index) for K in (linear, gaussian)]
+    model, data, kernels = {
+        "exact": (kp.GBLUP(), X, [linear]),
+        "markers": (kp.GBLUP(solver="markers"), X, [linear]),
+        "rkhs": (kp.RKHS(rate_decay=2), X, [gaussian]),
+        "nystrom": (kp.RKHS(rate_decay=2, solver="nystrom"), X, [gaussian]),
+        "supplied": (kp.RKHS("precomputed"), frames[1].iloc[:, ::-1], [gaussian]),
+        "two": (
+            kp.GBLUP(kernel="precomputed"),
+            [frames[0], frames[1].iloc[::-1]],
+            [linear, gaussian],
+        ),
+    }[name]
+    model.fit(data, y, fixed=fixed, sample_weight=weights)
+    covariances = np.array([*(Z @ K @ Z.T for K in kernels), np.diag(1 / weights)])
+    variances = textbook.reml(covariances, design, y.to_numpy())
+    spreads = [K.diagonal()[:55].mean() for K in kernels]
+    np.testing.assert_allclose(model.variance_components_, variances * [*spreads, 1], atol=2e-5)
+    genetic = np.tensordot(variances[:-1], kernels, 1)
+    beta, values, pev = textbook.blup(
+        genetic, Z, variances[-1] * covariances[-1], design, y.to_numpy()
+    )
+    table = model.rank(data).set_index("id").loc[X.index]
+    np.testing.assert_allclose(model.fixed_effects_, beta, atol=1e-4)
+    np.testing.assert_allclose(table.genetic_value, values, atol=2e-5)
+    np.testing.assert_allclose(table.prediction, design.mean(axis=0) @ beta + values, atol=2e-5)
+    np.testing.assert_allclose(table.se, np.sqrt(pev), atol=2e-5)
+    np.testing.assert_allclose(table.reliability, 1 - pev / genetic.diagonal(), atol=2e-5)
+    signal = variances[:-1] @ spreads
+    assert model.h2_ == pytest.approx(
+        signal / (signal + variances[-1] * np.mean(1 / weights)), 1e-4
+    )
+
+
+def test_standard_errors_are_the_curvature_of_the_likelihood():
+    X, y, fixed, weights, design, Z, M = trial(1)
+    model = kp.GBLUP().fit(X, y, fixed=fixed, sample_weight=weights)
+    covariances = np.array(
+        [Z @ M @ M.T @ Z.T / (M[:55] ** 2).sum(axis=1).mean(), np.diag(1 / weights)]
+    )
+    top, steps = model.variance_components_.to_numpy(), 1e-3 * np.eye(2)
+
+    def at(shift):
+        return textbook.log_likelihood(top + shift, covariances, design, y.to_numpy())
+
+    hessian = [[at(a + b) - at(a - b) - at(b - a) + at(-a - b) for a in steps] for b in steps]
+    covariance = np.linalg.inv(-np.array(hessian) / 4e-6)
+    np.testing.assert_allclose(
+        model.variance_components_se_, np.sqrt(covariance.diagonal()), rtol=1e-3
+    )
+    gradient = model.h2_ * (1 - model.h2_) / top * [1, -1]
+    assert model.h2_se_ == pytest.approx(np.sqrt(gradient @ covariance @ gradient), rel=1e-3)
+    assert model.h2_interval_[0] < model.h2_ - model.h2_se_ < model.h2_interval_[1]
+
+
+def test_the_higher_of_two_modes_is_found():
+    eigenvalues = np.repeat([1e4, 1.0, 1e-4], [4, 30, 30])
+    vectors = np.linalg.qr(np.column_stack([np.ones(65), np.eye(65)[:, :64]]))[0][:, 1:]
+    K, ones = vectors * eigenvalues @ vectors.T, np.ones((65, 1))
+    for middle in (1.5, 2.5, 4.0):
+        y = vectors @ np.repeat([8.0, middle, 1.0], [4, 30, 30])
+        found = kp.RKHS("precomputed").fit(K, y).variance_components_ / [K.diagonal().mean(), 1]
+        covariances = np.array([K, np.eye(65)])
+        grid = [(g, e) for g in np.geomspace(1e-4, 50, 25) for e in np.geomspace(0.5, 9, 8)]
+        best = max(textbook.log_likelihood(v, covariances, ones, y) for v in grid)
+        assert textbook.log_likelihood(found.to_numpy(), covariances, ones, y) >= best
+
+
+@needs_r
+def test_gblup_matches_rrblup():
+    X, y = population(150, 300, missing=0.03)
+    code = """M <- apply(X, 2, function(x) ifelse(is.na(x), 0, x - mean(x, na.rm = TRUE)))
+      fit <- rrBLUP::mixed.solve(y, K = tcrossprod(M), SE = TRUE)
+      list(Ve = fit$Ve, u = fit$u, se = fit$u.SE, b = rrBLUP::mixed.solve(y, Z = M)$u)"""
+    expected, model = run_r(code, X=X, y=y), kp.GBLUP().fit(X, y)
+    predicted, se = model.predict(X, return_std=True)
+    assert model.variance_components_["residual"] == pytest.approx(expected["Ve"], rel=1e-5)
+    np.testing.assert_allclose(predicted - y.mean(), expected["u"], atol=1e-5)
+    np.testing.assert_allclose(se, expected["se"], atol=1e-5)
+    np.testing.assert_allclose(model.marker_effects_, expected["b"], atol=1e-6)
+
+
+def nonadditive(n=300):
+    X, y = population(n, 60, seed=3)
+    rng, M = np.random.default_rng(0), (X - X.mean()).to_numpy()
+    pairs = np.einsum("ij,jk,ik->i", M, rng.normal(size=(60, 60)), M)
+    return X, y + (X == 1) @ rng.normal(0, 0.2, 60) + 0.7 * pairs / pairs.std()
+
+
+@needs_r
+def test_three_kernels_match_gaston():
+    X, y = nonadditive()
+    code = """A <- tcrossprod(scale(X, scale = FALSE))
+      D <- tcrossprod(apply(X, 2, function(x) residuals(lm(I(x == 1) ~ x))))
+      K <- lapply(list(A, D, A * A), function(k) k / (mean(diag(k)) - mean(k)))
+      fit <- gaston::lmm.aireml(y, K = K, verbose = FALSE, eps = 1e-9, max_iter = 200)
+      list(variances = c(fit$tau, fit$sigma2), total = fit$BLUP_omega + fit$BLUP_beta,
+           additive = fit$tau[1] * K[[1]] %*% fit$Py)"""
+    expected, model = run_r(code, X=X, y=y), kp.GBLUP("ADAA").fit(X, y)
+    table = model.rank(X).set_index("id").loc[X.index]
+    np.testing.assert_allclose(model.variance_components_, expected["variances"], rtol=1e-4)
+    np.testing.assert_allclose(table.prediction, expected["total"], atol=1e-4)
+    np.testing.assert_allclose(table.breeding_value, expected["additive"], atol=1e-4)
+
+
+def test_parts_add_up_and_marker_effects_give_breeding_values():
+    X, y = nonadditive(120)
+    model = kp.GBLUP("ADAA").fit(X, y)
+    table = model.rank(X).set_index("id").loc[X.index]
+    parts = table.breeding_value + table.dominance_value + table.epistatic_value
+    np.testing.assert_allclose(parts, table.genetic_value, atol=1e-12)
+    np.testing.assert_allclose(
+        (X - X.mean()) @ model.marker_effects_, table.breeding_value, atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("top", [1, 2])
+def test_inbred_lines_have_no_dominance(top):
+    X, y = population(80)
+    X = top * (X > 0)
+    with pytest.warns(kp.Note, match="dominance is 0"):
+        model = kp.GBLUP("AD").fit(X, y)
+    assert model.variance_components_["dominance"] == 0
+    np.testing.assert_allclose(model.predict(X), kp.GBLUP().fit(X, y).predict(X))
+    assert "breeding_value" in model.rank(X)
+    assert np.isfinite(kp.GBLUP("ADAA").fit(X, y).rank(X).se).all()
+
+
+@given(st.integers(0, 50))
+def test_several_kernels_reach_the_optimum_even_on_the_boundary(seed):
+    X, y = population(40, 50, seed)
+    noise = np.random.default_rng(seed).normal(size=(40, 10))
+    kernels = [np.cov(X.to_numpy()), noise @ noise.T / 10, np.cov(X.to_numpy())]
+    model = kp.GBLUP(kernel="precomputed").fit(kernels, y.to_numpy())
+    covariances, ones = np.array([*kernels, np.eye(40)]), np.ones((40, 1))
+    found = model.variance_components_ / [*(K.diagonal().mean() - K.mean() for K in kernels), 1]
+    assert (found >= 0).all()
+    best = textbook.reml(covariances, ones, y.to_numpy())
+    ours, theirs = (
+        textbook.log_likelihood(v, covariances, ones, y.to_numpy()) for v in (found + 1e-10, best)
+    )
+    assert ours > theirs - 1e-5
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "laplacian", "anova"])
+def test_the_automatic_rate_is_the_most_likely(kernel):
+    X, y = nonadditive(150)
+    auto, M = kp.RKHS(kernel).fit(X, y).rate_decay_, X.to_numpy()
+
+    def likelihood(rate):
+        s = rate / 60
+        K = {
+            "gaussian": lambda: np.exp(-s * cdist(M, M) ** 2),
+            "laplacian": lambda: np.exp(-s * cdist(M, M)),
+            "anova": lambda: np.exp(-s * (M[:, None] - M) ** 2).mean(axis=2) ** 3,
+        }[kernel]()
+        variances = kp.RKHS(kernel, rate_decay=rate).fit(X, y).variance_components_.to_numpy()
+        covariances = np.array([K / (1 - K.mean()), np.eye(150)])
+        return textbook.log_likelihood(variances, covariances, np.ones((150, 1)), y.to_numpy())
+
+    assert likelihood(auto) > max(likelihood(auto * f) for f in (0.25, 0.7, 1.4, 4)) - 0.02
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "laplacian", "polynomial", "anova"])
+def test_rkhs_is_krmms_model(kernel):
+    X, y = population(70, missing=0.05)
+    fit = kp.Kernel_Ridge_MM(y[:60], None, None, X[:60], kernel=kernel, rate_decay_kernel=3)
+    predicted, se = kp.RKHS(kernel, rate_decay=3).fit(X, y[:60]).predict(X, return_std=True)
+    np.testing.assert_allclose(predicted, kp.Predict_kernel_Ridge_MM(fit, X), atol=1e-6)
+    assert (se < 2 * y.std()).all()
+
+
+def test_leave_one_out_matches_deleting_each_line():
+    X, y = population(50)
+    model, M = kp.GBLUP().fit(X, y), (X - X.mean()).to_numpy()
+    genetic, residual = model.variance_components_
+    G, expected = genetic * M @ M.T / (M**2).sum(axis=1).mean(), []
+    for rest in ~np.eye(50, dtype=bool):
+        V = G[rest][:, rest] + residual * np.eye(49)
+        expected += list(y.mean() + G[~rest][:, rest] @ np.linalg.solve(V, y[rest] - y.mean()))
+    np.testing.assert_allclose(model.leave_one_out(), np.column_stack([y, expected]))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "message"),
+    [
+        (np.kron(np.eye(3), [[1, 2], [2, 1]]), "smallest eigenvalue is -1"),
+        (np.eye(6) + np.eye(6, k=1), "not symmetric.*smallest eigenvalue"),
+        (np.where(np.eye(6, k=2), np.nan, np.eye(6)), "NaN or infinity, first in row 1, column 3"),
+        (np.ones((6, 4)), "must be square"),
+        (np.ones((6, 6)), "same for every pair"),
+        ([np.eye(6), np.eye(5)], "differ in shape"),
+    ],
+)
+def test_bad_kernels_are_refused(kernel, message):
+    with pytest.raises(kp.InputError, match=message):
+        kp.GBLUP(kernel="precomputed").fit(kernel, np.arange(6.0))
+
+
+def test_a_kernel_rounded_in_a_text_file_fits():
+    X, y = population(100, 40)
+    K, y = np.cov(X.to_numpy()), y.to_numpy()
+    rounded, exact = (kp.GBLUP(kernel="precomputed").fit(k, y).rank(k) for k in (K.round(4), K))
+    np.testing.assert_allclose(rounded.prediction, exact.prediction, atol=0.01)
