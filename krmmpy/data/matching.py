@@ -10,7 +10,6 @@ from krmmpy.data.genotypes import Genotypes
 from krmmpy.runtime.errors import InputError, note, some
 
 MIN_OVERLAP = 0.5
-DOUBTFUL = "?"  # an allele that no call shows, in a file whose declared alleles are not reliable
 _COMPLEMENT = {"A": "T", "T": "A", "C": "G", "G": "C", "": ""}
 
 
@@ -46,7 +45,6 @@ def match_markers(
         ours, theirs = _alleles(marker_map, len(names)), _alleles(new.map, 0)[positions]
         blind = present & (ours == "").all(axis=1) & (theirs != "").any(axis=1)
         unanchored = blind & (theirs[:, 0] == "")
-        ours, theirs = (np.where(pairs == DOUBTFUL, "", pairs) for pairs in (ours, theirs))
         flip, restranded, foreign, ambiguous = (present & m for m in _compare_alleles(ours, theirs))
         positions[foreign | unanchored] = -1
         remarks |= {

@@ -40,7 +40,6 @@ def test_markers_are_matched_recoded_filled_and_ignored(calls):
         ("A/T", "A/T", 0, "A/T or C/G"),
         ("C/G", "G/C", 2, "A/T or C/G"),
         ("A/G", "G/", 2, "recoded"),
-        ("A/G", "G/?", 2, "recoded"),
         ("A/G", "C/", 2, "other strand"),
         ("/G", "G/", 2, "recoded"),
         ("/G", "/A", 2, "recoded"),

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import needs_r, population, run_r
 
-from krmmpy import InputError, Note, read_genotypes
+from krmmpy import GBLUP, InputError, Note, read_genotypes
 from krmmpy.data.dosages import PackedDosages
 from krmmpy.data.matching import match_markers
 from krmmpy.data.readers import cells, vcf
@@ -251,9 +251,12 @@ def test_inbred_n_is_missing(tmp_path):
 
 def test_hapmap_with_wrong_or_too_many_alleles(tmp_path):
     with pytest.warns(Note) as notes:
-        genotypes = read_hapmap(tmp_path, ("G/T", "GG CC CG"), ("A/C", "AA CC GG"))
-    assert_calls(genotypes, [[2], [0], [1]])
+        genotypes = read_hapmap(tmp_path, ("A/G", "GG CC CG CT"), ("A/C/G", "AA CC GG GG"))
+    assert_calls(genotypes, [[2], [0], [1], [0]])
     assert [str(note.message)[:12] for note in notes] == ["1 markers ha", "Skipped 1 ma"]
+    with pytest.raises(InputError, match="set them to NA"):
+        read_hapmap(tmp_path, *[("A/G", "CC TT")] * 9)
+    assert_calls(read_hapmap(tmp_path, ("NA", "TT CC")), [[2], [0]])
 
 
 def read_vcf(folder, rows, field="GT"):
@@ -385,7 +388,7 @@ def test_a_large_table_is_never_expanded(turned, tmp_path, monkeypatch):
 def test_maize_and_a_lone_candidate_from_it(tmp_path):
     path = SHARED / "maize" / "mdp_genotype.hmp.txt"
     panel = read_genotypes(path)
-    assert panel.shape == (281, 3092)
+    assert panel.shape == (281, 3093)
     rows = [line.split("\t") for line in path.read_text().splitlines()]
     lone = write(tmp_path / "g.hmp.txt", "\n".join("\t".join(row[:12]) for row in rows))
     used = panel.dosages.summary.variance > 0
@@ -424,8 +427,6 @@ def test_plain_vcf_calls_agree_with_htslib(tmp_path_factory, calls):
 
 @pytest.mark.parametrize("form", ["g.csv", *WITH_ALLELES])
 def test_every_form_gives_the_same_predictions(form, tmp_path):
-    from krmmpy import GBLUP
-
     y = population(n=14, p=9, missing=0.1, seed=1, h2=0.9)[1].set_axis(X.index)
     expected = GBLUP().fit(X, y).predict(X)
     assert np.ptp(expected) > 0.1

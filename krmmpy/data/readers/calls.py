@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from krmmpy.data.dosages import DenseDosages, Dosages, PackedDosages
-from krmmpy.data.matching import DOUBTFUL
 from krmmpy.data.readers.spelling import NO_NUMBER, Declared, declaring, number, plain_numbers
 from krmmpy.runtime.compiled import jit
-from krmmpy.runtime.errors import InputError, some
+from krmmpy.runtime.errors import InputError
 
 _NO_CALL = NO_NUMBER | {"n", "nn", "./.", ".|.", "nocall", "nc", "failed", "---", "??", "-/-"}
 _NO_ALLELE = {"N", "-", ".", "?", "0"}
@@ -128,31 +127,20 @@ class Alleles:
         second = 0 if first == last else self.number_of(last)
         return self.number_of(first), second, copies, len(parts) - copies
 
-    def orient(
-        self, seen: np.ndarray, declared: np.ndarray, names: list[str], history: list[str]
-    ) -> tuple[np.ndarray, np.ndarray, str]:
-        """Each marker's other and counted allele, which were seen in reverse, and the coding.
+    def orient(self, seen: np.ndarray, declared: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
+        """Each marker's other and counted allele, where counts must be flipped, and the coding.
 
         The counted allele is the second declared or the alphabetically later, whatever the
-        frequencies and the order of the lines.
+        frequencies and the order of the lines. A marker's only allele is its other one.
         """
-        found = np.array(list(self.numbers), object)[seen[:, :2]]
-        first, letters = found[:, 0], set(self.numbers) - {""}
+        pairs = np.array(list(self.numbers), object)[seen[:, 1::-1]]
+        letters = set(self.numbers) - {""}
         if letters <= {"A", "B"} and ("B" in letters or self.bare_heterozygotes):
-            return np.full(found.shape, ["A", "B"], object), first == "B", "AA/AB/BB, counting B"
-        has_declared = declared[:, 0] != ""
-        fits = ((found == "") | (found == declared[:, :1]) | (found == declared[:, 1:])).all(axis=1)
-        trusted = has_declared & fits
-        flip = np.where(trusted, first == declared[:, 1], (first > found[:, 1]) & (seen[:, 1] > 0))
-        found[flip] = found[flip, ::-1]
-        pairs = np.where(trusted[:, None], declared, found)
-        if (wrong := has_declared & ~fits & (seen[:, 2] == 0)).any():
-            history.append(
-                f"{wrong.sum()} markers have other alleles than are declared, and are read by the "
-                f"alleles in their calls: {some(np.array(names)[wrong])}."
-            )
-            pairs[trusted[:, None] & (found == "")] = DOUBTFUL
-        rule = "second declared" if has_declared.any() else "alphabetically later"
+            flip = pairs[:, 1] != "B"
+            return np.full(pairs.shape, ["A", "B"], object), flip, "AA/AB/BB, counting B"
+        flip = ~declared & ((pairs[:, 0] > pairs[:, 1]) | (pairs[:, 0] == ""))
+        pairs[flip] = pairs[flip, ::-1]
+        rule = "second declared" if declared.any() else "alphabetically later"
         return pairs, flip, f"letters, counting each marker's {rule} allele"
 
 
@@ -160,7 +148,7 @@ class Alleles:
 def count_letters(
     codes: np.ndarray, calls: np.ndarray, seen: np.ndarray, by_marker: bool, values: np.ndarray
 ) -> None:
-    """Set `values` to the copies of any allele but each marker's first.
+    """Set `values` to the copies of each marker's first allele.
 
     `calls` has `Alleles.parse` of each word. `seen` has each marker's first, second and any
     further allele, and is updated.
@@ -175,5 +163,5 @@ def count_letters(
                     if allele and allele != seen[j, 0] and allele != seen[j, 1]:
                         seen[j, 0 if not seen[j, 0] else 1 if not seen[j, 1] else 2] = allele
                 first = seen[j, 0]
-            copies = 1 if a == 0 else of_b if a == first else of_a
+            copies = 1 if a == 0 else of_a * (a == first) + of_b * (b == first)
             values[row, column] = copies if of_a else np.nan

@@ -70,9 +70,11 @@ class TableReading:
 
     def _decode(self, cells: Cells) -> np.ndarray:
         by_marker = self.layout.axis == MARKERS
+        declared = self._declared(cells.labels)
         if by_marker or not self.seen:
-            n_markers = len(cells.rows) if by_marker else len(self.columns)
-            self.seen.append(np.zeros((n_markers, 3), np.int32))
+            self.seen.append(np.zeros((len(declared if by_marker else self.columns), 3), np.int32))
+        if by_marker:
+            self.seen[-1][:, 1::-1] = np.vectorize(self.alleles.number_of)(declared)
         if not self.letters:
             values, unread = numbers_of(cells.words, self.alleles.missing)
             if self.letters is None and (unread.any() or not np.isnan(values).all()):
@@ -82,7 +84,7 @@ class TableReading:
                 self._refuse(cells, unread, "a dosage")
                 return values.take(cells.codes)
         words = [(word, False) for word in cells.words]
-        indels = (self._declared(cells.labels) == "-").any(axis=1)
+        indels = (declared == "-").any(axis=1)
         if indels.any():  # their cells get words of their own
             keys = 2 * cells.codes + indels[:, None]
             codes, keys = pd.factorize(keys.ravel())
@@ -135,8 +137,10 @@ class TableReading:
                 lengths = " and ".join(map(str, sorted(self.alleles.ploidies)))
                 raise InputError(f"{source} mixes calls of {lengths} alleles.")
             seen, ploidy = np.concatenate(self.seen), max(self.alleles.ploidies, default=2)
-            multiallelic = seen[:, 2] > 0
-            pairs, flip, coding = self.alleles.orient(seen, pairs, names, history)
+            declared, third = pairs[:, 0] != "", seen[:, 2] > 0
+            multiallelic = third & ~declared
+            history += _undeclared_alleles(source, np.array(names)[third & declared], len(names))
+            pairs, flip, coding = self.alleles.orient(seen, declared)
             if flip.any():
                 dosages = dosages.take_markers(np.arange(len(flip)), flip, ploidy)
         else:
@@ -164,6 +168,14 @@ class TableReading:
             history=history,
             multiallelic=multiallelic,
         )
+
+
+def _undeclared_alleles(source: str, names: np.ndarray, n_markers: int) -> list[str]:
+    """A few such markers are common in real files; many mean that the column is a placeholder."""
+    problem = f"{len(names)} markers have calls with an allele that is not declared ({some(names)})"
+    if len(names) > max(n_markers / 4, 5):
+        raise InputError(f"{source}: {problem}. Correct the declared alleles, or set them to NA.")
+    return [f"{problem}. Only copies of the second declared allele count."] if len(names) else []
 
 
 def _raw_markers(columns: list[str]) -> tuple[list[str], np.ndarray]:
