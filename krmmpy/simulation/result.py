@@ -17,6 +17,7 @@ from krmmpy.runtime.files import FilePath, staged
 from krmmpy.simulation.population import Population
 
 FORMATS = ("csv", "plink")
+GENOTYPE_FILES = [f"genotypes.{form}" for form in ("csv", "bed", "bim", "fam")]
 
 
 @dataclass(eq=False)
@@ -94,7 +95,8 @@ class Simulation:
 
         All lines' markers go to genotypes.csv ("csv") and genotypes.bed, .bim and .fam
         ("plink"). phenotypes.csv has the training lines' `trait` and `family`. The answers are in
-        true_values.csv, qtl.csv and variance_partition.csv.
+        true_values.csv, qtl.csv and variance_partition.csv. Earlier genotypes files in any of these
+        formats are replaced or removed, since they would not match.
         """
         formats = [formats] if isinstance(formats, str) else formats
         formats = {one_of("A format", name, FORMATS) for name in formats}
@@ -106,7 +108,7 @@ class Simulation:
             "qtl": self.qtl,
             "variance_partition": self.variance_partition.rename_axis("part"),
         }
-        with staged(folder) as scratch:
+        with staged(folder, supersedes=GENOTYPE_FILES) as scratch:
             for name, table in tables.items():
                 write_table(table.reset_index(), scratch / f"{name}.csv")
             if "csv" in formats:

@@ -1,0 +1,134 @@
+"""Support vector regression, as Jacquin et al. (2016) ran it with kernlab's `ksvm`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import config_context, svm
+
+from krmmpy.data.dosages import Dosages
+from krmmpy.data.records import Records
+from krmmpy.kernels.coding import Coding, Design
+from krmmpy.kernels.products import squared_distances
+from krmmpy.models.base import GeneticValues, GenomicModel
+from krmmpy.runtime import progress
+from krmmpy.runtime.errors import InputError, one_of, positive_number
+from krmmpy.runtime.memory import check_memory
+from krmmpy.runtime.storable import storable
+from krmmpy.samplers.chains import chain_generators
+
+_TOLERANCE = 1e-5
+_MOST_PAIRS = 2_000_000
+
+
+@storable
+class SVR(GenomicModel):
+    """Support vector regression with a Gaussian kernel, on libsvm.
+
+    Minimises ‖g‖²/2 + C Σ wᵢ max(|yᵢ − μ − g(xᵢ)| − ε, 0) with the kernel exp(−σ‖x − z‖²), where
+    the markers and the trait are standardised and the weights w average 1. Fixed effects are
+    fitted by least squares first, and refined through a linear term of the kernel.
+
+    Parameters
+    ----------
+    C : float or "paper", default 3
+        The cost of errors. "paper" is max(|ȳ + 3s|, |ȳ − 3s|) on the trait as it is given, which
+        makes the fit depend on its units. The default is that rule on the standardised trait.
+    epsilon : float, default 0.01
+        Errors below this many standard deviations are free.
+    sigma : float or "auto", default "auto"
+        "auto" is the mean of the inverse 0.1 and 0.9 quantiles of the squared distances between
+        lines, as in `ksvm`.
+    random_state : int, Generator or None, default 0
+        Seeds the sample of pairs for "auto". Up to 2,000 lines, all pairs are used.
+
+    Attributes
+    ----------
+    C_, sigma_ : float
+        The values that were used.
+
+    Examples
+    --------
+    >>> import krmmpy as kp
+    >>> sim = kp.simulate("Base", seed=1, n_train=300, n_test=100, n_markers=500)
+    >>> model = SVR().fit(sim.X_train, sim.y_train)
+    >>> bool(np.corrcoef(model.predict(sim.X_test), sim.g_test)[0, 1] > 0.3)
+    True
+    """
+
+    has_uncertainty = False
+
+    def __init__(
+        self,
+        *,
+        C: float | str = 3.0,
+        epsilon: float = 0.01,
+        sigma: float | str = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.C = C
+        self.epsilon = epsilon
+        self.sigma = sigma
+        self.random_state = random_state
+
+    def _fit(self, dosages: Dosages, records: Records) -> np.ndarray:
+        n, y = len(records.y), records.y
+        self.C_ = _number("C", self.C, "paper") or float(abs(y.mean()) + 3 * y.std(ddof=1))
+        sigma = _number("sigma", self.sigma, "auto")
+        epsilon = 0.0 if self.epsilon == 0 else positive_number("epsilon", self.epsilon)
+        check_memory(20.0 * n**2, f"SVR on {n:,} records", "GBLUP can fit more lines.")
+        basis, triangle = np.linalg.qr(records.fixed)
+        adjusted = y - basis @ (basis.T @ y)
+        scale = adjusted.std(ddof=1)
+        if scale <= 1e-12 * np.abs(y).max():
+            raise InputError("The fixed effects explain the whole trait, so markers add nothing.")
+
+        with progress.task("Fitting SVR"), config_context(assume_finite=True):
+            self.coding_ = Coding.standardised(dosages, ddof=1)
+            distances = squared_distances(Design(dosages, self.coding_), dtype=np.float32)
+            self.sigma_ = sigma or _estimate_sigma(distances, self.random_state)
+            kernel = self._kernel(distances)
+            if not np.array_equal(records.line, np.arange(n)):
+                kernel = kernel[np.ix_(records.line, records.line)]
+            covariates = np.sqrt(n) * basis[:, 1:]
+            if covariates.size:
+                kernel += covariates @ covariates.T
+            machine = svm.SVR(kernel="precomputed", C=self.C_, epsilon=epsilon, tol=_TOLERANCE)
+            machine.fit(kernel, adjusted / scale, records.weights / records.weights.mean())
+
+        dual = np.zeros(n)
+        dual[machine.support_] = scale * machine.dual_coef_[0]
+        self.dosages_, self.dual_ = dosages, np.bincount(records.line, dual)
+        linear = covariates @ (covariates.T @ dual)
+        self.offset_ = float((kernel @ dual).mean())  # genetic values average 0 in training
+        level = y + linear + scale * machine.intercept_[0] + self.offset_
+        return np.linalg.solve(triangle, basis.T @ level)
+
+    def _kernel(self, distances: np.ndarray) -> np.ndarray:
+        distances *= -self.sigma_
+        return np.exp(distances, out=distances)
+
+    def _genetic_values(self, dosages: Dosages, uncertainty: bool) -> GeneticValues:
+        new, known = Design(dosages, self.coding_), Design(self.dosages_, self.coding_)
+        return GeneticValues(
+            self._kernel(squared_distances(new, known)) @ self.dual_ - self.offset_
+        )
+
+
+def _number(name: str, value: float | str, word: str) -> float | None:
+    """A positive setting, or None if it is the word that asks for a rule."""
+    if isinstance(value, str):
+        one_of(f"{name}, unless it is a number,", value, [word])
+        return None
+    return positive_number(name, value)
+
+
+def _estimate_sigma(distances: np.ndarray, seed: Any) -> float:
+    n = len(distances)
+    if n * (n - 1) // 2 <= _MOST_PAIRS:
+        pairs = distances[np.tri(n, k=-1, dtype=bool)]
+    else:
+        (rng,) = chain_generators(seed, 1)
+        pairs = distances.reshape(-1)[rng.integers(n * n, size=_MOST_PAIRS)]
+    # Identical lines are left out; in float32 they may be a rounding error apart.
+    apart = pairs[pairs > 1e-5 * pairs.max()]
+    return float(np.mean(1 / np.quantile(apart, [0.1, 0.9])))

@@ -1,0 +1,106 @@
+"""One fold's LASSO path: surveyed roughly, then solved on the markers that matter."""
+
+from dataclasses import replace
+from math import ceil
+
+import numpy as np
+
+from krmmpy.data.records import Records
+from krmmpy.kernels.coding import Coding, Design
+from krmmpy.solvers.lasso_path import fit_path
+
+STEPS, THRESHOLD = 100, 1e-7  # R's defaults
+STRIDE, _SURVEY_THRESHOLD = 6, 1e-5
+_NEARLY = 0.9  # a marker whose gradient reaches this share of the penalty may enter
+
+
+class Fold:
+    """Each run leaves the `path` on the `kept` records, and all records' `residuals` along it.
+
+    `design` has one row for each record.
+    """
+
+    def __init__(self, design: Design, records: Records, kept: np.ndarray) -> None:
+        self.design, self.records, self.kept = design, records, kept
+        self.covariates = records.fixed[:, 1:]
+        self.weights = kept * records.weights / records.weights[kept].sum()
+        self.p = design.shape[1]
+        wide = kept.sum() < self.p + self.covariates.shape[1]
+        self.ratio = (0.01 if wide else 1e-4) ** (1 / (STEPS - 1))
+
+    def run_whole(self) -> None:
+        self._run(np.arange(self.p), STEPS, self.ratio, THRESHOLD)
+
+    def survey(self, steps: int) -> None:
+        """Every few of the first `steps`, loosely converged."""
+        self._run(np.arange(self.p), _strides(steps), self.ratio**STRIDE, _SURVEY_THRESHOLD)
+        self.rough = self.residuals, self.path.penalties
+
+    def refine(self, start: float, depth: int) -> None:
+        """The exact path, as far as `depth` steps down from the penalty `start`."""
+        residuals, penalties = self.rough
+        if not penalties.all():  # nothing varies, and the survey has said all there is
+            return
+        lead = np.log(start / penalties[0]) / np.log(self.ratio) if start else 0
+        steps = int(np.clip(depth + ceil(lead), 3, STEPS))
+        seen = slice(_strides(steps))
+        chosen = self._pressure(residuals[:, seen], penalties[seen]) > _NEARLY
+        while True:
+            self._run(np.flatnonzero(chosen), steps, self.ratio, THRESHOLD)
+            if not self.path.penalties.all():
+                return
+            pressure = self._pressure(self.residuals, self.path.penalties)
+            if not (pressure[~chosen] > 1).any():
+                return
+            chosen |= pressure > _NEARLY
+
+    def _run(self, markers: np.ndarray, steps: int, ratio: float, threshold: float) -> None:
+        y, kept, n_free = self.records.y, self.kept, self.covariates.shape[1]
+        path = fit_path(
+            self._matrix(markers),
+            y[kept],
+            self.weights[kept],
+            n_free,
+            steps=steps,
+            ratio=ratio,
+            threshold=threshold,
+        )
+        columns = np.append(markers, self.p + np.arange(n_free))[path.columns]
+        self.path, free = replace(path, columns=columns), columns >= self.p
+        fitted = self.covariates[:, columns[free] - self.p] @ path.coefficients[free]
+        if not free.all():
+            fitted += self._markers(columns[~free]).block().T @ path.coefficients[~free]
+        self.residuals = y[:, None] - path.intercepts - fitted
+
+    def _markers(self, markers: np.ndarray) -> Design:
+        coding = Coding(self.design.coding.mean[markers], np.ones(len(markers)))
+        return Design(self.design.dosages.take_markers(markers), coding)
+
+    def _matrix(self, markers: np.ndarray) -> np.ndarray:
+        """Kept records × these markers, then covariates. With all markers, it sets `spread`."""
+        whole, weights = len(markers) == self.p, self.weights[self.kept]
+        source = self.design if whole else self._markers(markers)
+        dosages = source.dosages.take_lines(self.kept)
+        # Imputed calls alone must not make a marker vary: standardising would magnify them.
+        design = Design(dosages, source.coding.scaled(dosages.summary.variance > 0))
+        X = np.empty((len(markers) + self.covariates.shape[1], len(weights)))
+        X[len(markers) :] = self.covariates[self.kept].T
+        variance = np.empty(len(markers))
+        for span in dosages.marker_spans():
+            X[span] = block = design.block(span)
+            if whole:
+                mean = block @ weights
+                variance[span] = np.square(block, out=block) @ weights - mean**2
+        if whole:
+            self.spread = np.sqrt(np.where(variance > 0, variance, np.inf))
+        return X.T
+
+    def _pressure(self, residuals: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+        """Each marker's largest gradient over the penalty. Past 1, it belongs in the model."""
+        scaled = (self.weights[:, None] * residuals / penalties).astype(np.float32)
+        return np.abs(self.design.project(scaled)).max(axis=1) / self.spread
+
+
+def _strides(steps: int) -> int:
+    """How many steps of the survey span this many of the path."""
+    return ceil((steps - 1) / STRIDE) + 1
