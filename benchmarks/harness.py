@@ -116,3 +116,14 @@ def show(job: str, ours: float, peer: str, theirs: float | None, target: float |
 def wanted(job: str) -> bool:
     """Whether every word on the command line is part of the job's name."""
     return all(word.lower() in job.lower() for word in sys.argv[1:] if not word.startswith("--"))
+
+
+def run_measured(command: list[str], folder: Path) -> tuple[float, float]:
+    """A command's seconds and peak resident gigabytes. Its output goes to a log in `folder`."""
+    start = time.perf_counter()
+    with (folder / "command.log").open("w") as log:
+        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{command[0]} failed:\n{(folder / 'command.log').read_text()[-2000:]}")
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9

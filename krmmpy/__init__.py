@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "runtime.errors",
+    "SetupError": "runtime.errors",
     "Note": "runtime.errors",
     "Genotypes": "data.genotypes",
     "read_genotypes": "data.readers.genotypes",

@@ -13,7 +13,8 @@ from krmmpy.data.dosages import PackedDosages
 from krmmpy.runtime.compiled import inline, jit, spans, thread_count, thread_map
 from krmmpy.runtime.simd import VECTOR_BYTES, aligned_zeros, lanes, load, splat, store
 
-_GROUP = 16  # markers in one pass over the lines: four tables
+_TABLE = 265  # vectors from one table to the next; 256 would crowd them into the same cache sets
+_PAIRS = 8 * _TABLE  # where the two 16-entry tables for pairs of markers start
 _LINE_TILE = 8192  # lines whose sums stay in the second-level cache
 _THREADED_CALLS = 2**23  # below this, starting threads costs more than it saves
 
@@ -28,7 +29,7 @@ def multiply(dosages: PackedDosages, levels: np.ndarray, effects: np.ndarray) ->
 def project(dosages: PackedDosages, levels: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Xᵀ · values."""
     p = len(levels)
-    parts = spans(p, _GROUP * -(-p // (_GROUP * _threads(dosages))))
+    parts = spans(p, 32 * -(-p // (32 * _threads(dosages))))
     return _by_columns(_project, dosages, levels, values, p, parts)
 
 
@@ -54,7 +55,7 @@ def _by_columns(
     source, target = (aligned_zeros((rows, width), dtype) for rows in (len(operand), length))
 
     def run(part: slice) -> None:
-        tables = aligned_zeros((4 * 256 + 32, width), dtype)
+        tables = aligned_zeros((_PAIRS + 32, width), dtype)
         loop(dosages.calls, levels, source, target, part.start, part.stop, tables)
 
     for chunk in spans(columns.shape[1], width):
@@ -79,6 +80,11 @@ def _transpose(calls: np.ndarray, first: int, start: int, words: np.ndarray) -> 
         words[k] = word ^ swap ^ swap << 12
 
 
+@inline
+def _bucket(keys: np.ndarray, quad: int, line: int) -> int:
+    return _TABLE * quad + keys[quad, line]
+
+
 @jit
 def _multiply(
     calls: np.ndarray,
@@ -91,8 +97,8 @@ def _multiply(
 ) -> None:
     width, p = lanes(sums), calls.shape[0]
     words = np.empty((4, (stop - start + 3) // 4), np.uint32)
-    keys, pairs = words.view(np.uint8), 1024
-    for group in range(0, p, _GROUP):
+    keys = words.view(np.uint8)
+    for group in range(0, p, 16):
         for quad in range(4):
             first = group + 4 * quad
             _transpose(calls, first, start // 4, words[quad])
@@ -102,16 +108,19 @@ def _multiply(
                     joint += splat(levels[j, key & 3]) * load(effects, j * width)
                 if j + 1 < p:
                     joint += splat(levels[j + 1, key >> 2 & 3]) * load(effects, (j + 1) * width)
-                store(tables, (pairs + key) * width, joint)
+                store(tables, (_PAIRS + key) * width, joint)
             for high in range(16):
-                second = load(tables, (pairs + 16 + high) * width)
+                second = load(tables, (_PAIRS + 16 + high) * width)
                 for low in range(16):
-                    joint = second + load(tables, (pairs + low) * width)
-                    store(tables, (256 * quad + 16 * high + low) * width, joint)
+                    joint = second + load(tables, (_PAIRS + low) * width)
+                    store(tables, (_TABLE * quad + 16 * high + low) * width, joint)
         for i in range(stop - start):
-            left = load(tables, keys[0, i] * width) + load(tables, (256 + keys[1, i]) * width)
-            right = load(tables, (512 + keys[2, i]) * width)
-            right += load(tables, (768 + keys[3, i]) * width)
+            left, right = (
+                load(tables, _bucket(keys, 0, i) * width),
+                load(tables, _bucket(keys, 1, i) * width),
+            )
+            left += load(tables, _bucket(keys, 2, i) * width)
+            right += load(tables, _bucket(keys, 3, i) * width)
             store(sums, (start + i) * width, load(sums, (start + i) * width) + (left + right))
 
 
@@ -126,34 +135,37 @@ def _project(
     buckets: np.ndarray,
 ) -> None:
     width, zero = lanes(sums), splat(sums.dtype.type(0))
-    words = np.empty((4, calls.shape[1]), np.uint32)
-    keys, pairs = words.view(np.uint8), 1024
-    for group in range(start, stop, _GROUP):
-        for quad in range(4):
+    words = np.empty((8, calls.shape[1]), np.uint32)
+    keys = words.view(np.uint8)
+    for group in range(start, stop, 32):
+        for quad in range(8):
             _transpose(calls, group + 4 * quad, 0, words[quad])
         for i in range(values.shape[0]):
             value = load(values, i * width)
-            a, b = keys[0, i] * width, (256 + keys[1, i]) * width
-            c, d = (512 + keys[2, i]) * width, (768 + keys[3, i]) * width
-            store(buckets, a, load(buckets, a) + value)
-            store(buckets, b, load(buckets, b) + value)
-            store(buckets, c, load(buckets, c) + value)
-            store(buckets, d, load(buckets, d) + value)
-        for quad in range(4):
+            # Relatives share buckets. Eight tables, and loads ahead of stores, hide the waits.
+            for q in range(0, 8, 4):
+                a, b = _bucket(keys, q, i) * width, _bucket(keys, q + 1, i) * width
+                c, d = _bucket(keys, q + 2, i) * width, _bucket(keys, q + 3, i) * width
+                old = load(buckets, a), load(buckets, b), load(buckets, c), load(buckets, d)
+                store(buckets, a, old[0] + value)
+                store(buckets, b, old[1] + value)
+                store(buckets, c, old[2] + value)
+                store(buckets, d, old[3] + value)
+        for quad in range(8):
             for low in range(16):
-                store(buckets, (pairs + low) * width, zero)
+                store(buckets, (_PAIRS + low) * width, zero)
             for high in range(16):  # total the buckets for each pair of markers, and empty them
                 total = zero
                 for low in range(16):
-                    at, pair = (256 * quad + 16 * high + low) * width, (pairs + low) * width
+                    at, pair = (_TABLE * quad + 16 * high + low) * width, (_PAIRS + low) * width
                     bucket = load(buckets, at)
                     total += bucket
                     store(buckets, pair, load(buckets, pair) + bucket)
                     store(buckets, at, zero)
-                store(buckets, (pairs + 16 + high) * width, total)
+                store(buckets, (_PAIRS + 16 + high) * width, total)
             for k in range(min(4, stop - group - 4 * quad)):
                 j, total = group + 4 * quad + k, zero
                 for key in range(16):
                     level = splat(levels[j, key >> 2 * (k % 2) & 3])
-                    total += level * load(buckets, (pairs + 16 * (k // 2) + key) * width)
+                    total += level * load(buckets, (_PAIRS + 16 * (k // 2) + key) * width)
                 store(sums, j * width, total)

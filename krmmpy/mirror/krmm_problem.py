@@ -80,7 +80,7 @@ def whole_coding(lines: MarkerLines) -> Coding:
 
 @dataclass
 class Problem:
-    """The records that have a response. Z is `line` if it picks one line a record, else `mixing`."""
+    """The records with a response. Z is `line` if it picks one line a record, else `mixing`."""
 
     y: np.ndarray
     fixed: np.ndarray
@@ -134,7 +134,7 @@ class Problem:
         )
 
     def solve(self, kernel: np.ndarray) -> tuple[Estimate, np.ndarray, np.ndarray]:
-        """The estimate, β (0 where aliased) and α, for a kernel of all lines that it may overwrite."""
+        """The estimate, β (0 where aliased) and α. The kernel of all lines may be overwritten."""
         kept, used, data = self._collapsed
         if self.mixing is not None:
             kernel = self.mixing @ kernel @ self.mixing.T

@@ -128,9 +128,9 @@ class MarkerPanel:
         # A few training calls may lack a genotype by chance; thousands do not.
         if self.used.sum() >= 20 and (summary.lowest < min(lowest, 0) or summary.highest > highest):
             raise InputError(
-                f"These genotypes run from {summary.lowest:g} to {summary.highest:g}, but the model "
-                f"was trained on calls from {lowest:g} to {highest:g}. Give both the same coding, "
-                "with NaN for a missing call."
+                f"These genotypes run from {summary.lowest:g} to {summary.highest:g}, but the "
+                f"model was trained on calls from {lowest:g} to {highest:g}. Give both the same "
+                "coding, with NaN for a missing call."
             )
 
 

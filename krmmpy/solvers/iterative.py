@@ -32,6 +32,8 @@ class KrylovSpace:
         self._mean_eigenvalue = trace / n
         roots = data.root_weights[:, None].astype(np.float32)
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (n, self.probes))
+        if self.probes >= n:  # one probe a line costs no more, and gives log|H| exactly
+            signs = np.sqrt(n) * np.eye(n)
         self.lanczos = BlockLanczos(
             lambda block: roots * (design @ design.project(roots * block)),
             np.hstack([data.between, signs]),
@@ -69,8 +71,10 @@ class KrylovSpace:
 
     def h2_error(self, profile: Profile) -> float:
         """The standard deviation of h² over other draws of the probes."""
-        if not np.isfinite(profile.position_variance):
+        if self.probes >= len(profile.data.between):
             return 0.0
+        if not np.isfinite(profile.position_variance):  # each probe is as noisy as the data
+            return profile.precision().h2_se / np.sqrt(self.probes)
         slopes = self._masses @ (profile.ratio / (self.values + profile.ratio)) / 2
         shift = slopes.std(ddof=1) / np.sqrt(self.probes) * profile.position_variance
         h2 = profile.h2_at(profile.position)

@@ -48,7 +48,7 @@ def fit_dense(
 @storable
 @dataclass(eq=False)
 class DensePredictor:
-    """ĝ = Σₖ σ²ₖ·Kₖ(line, training)·dual. The factor behind its errors is made when first needed."""
+    """ĝ = Σₖ σ²ₖ·Kₖ(line, training)·dual. The factor for its errors is made on demand."""
 
     basis: MarkerBasis | SuppliedBasis
     estimate: Estimate

@@ -1,0 +1,114 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+from support import population
+
+import krmmpy as kp
+from krmmpy.data.dosages import store_dosages
+from krmmpy.kernels.structure import principal_components
+from krmmpy.models import rkhs
+from krmmpy.models.mixed import estimator
+from krmmpy.solvers import exact
+
+
+def in_order(model, X):
+    return model.rank(X).set_index("id").loc[X.index]
+
+
+@pytest.mark.parametrize(("markers", "scale"), [(1500, 1), (300, 1), (700, 0.9)])
+def test_the_iterative_solver_agrees_with_the_exact_one_in_close_families(markers, scale):
+    rng, (X, y) = np.random.default_rng(0), population(900, markers, missing=0.03)
+    X, y = X * scale, pd.concat([y[:800], y[:200] + rng.normal(0, 0.8, 200)])
+    extras = {
+        "fixed": pd.DataFrame({"site": rng.choice(list("abc"), 1000)}, y.index),
+        "sample_weight": rng.uniform(0.5, 2, 1000),
+    }
+    y = y + 3 * (extras["fixed"].site == "a")
+    fast, slow = (kp.GBLUP(solver=s).fit(X, y, **extras) for s in ("iterative", "exact"))
+    assert (fast.solver_, slow.solver_) == ("iterative", "exact")
+    assert fast.h2_ == pytest.approx(slow.h2_, abs=0.01)
+    assert fast.h2_se_ == pytest.approx(slow.h2_se_, rel=0.05)
+    np.testing.assert_allclose(fast.fixed_effects_, slow.fixed_effects_, atol=0.01)
+    ours, theirs = in_order(fast, X), in_order(slow, X)
+    assert ours.prediction.corr(theirs.prediction) > 0.999
+    assert (ours.reliability - theirs.reliability).abs().mean() < 0.03
+    assert fast.leave_one_out().predicted.corr(slow.leave_one_out().predicted) > 0.98
+
+
+def test_the_iterative_solver_copes_with_noise_and_tiny_data():
+    X, y = population(12, 30)
+    for trait in (y, pd.Series(np.random.default_rng(3).normal(size=12), y.index)):
+        fast, slow = (kp.GBLUP(solver=s).fit(X, trait) for s in ("iterative", "exact"))
+        np.testing.assert_allclose(fast.predict(X), slow.predict(X), atol=0.01)
+
+
+def test_many_lines_and_few_markers_are_solved_in_marker_space():
+    X, y = population(1100, 40)
+    auto, dense = kp.GBLUP().fit(X, y), kp.GBLUP(solver="exact").fit(X, y)
+    assert auto.solver_ == "markers"
+    np.testing.assert_allclose(auto.marker_effects_, dense.marker_effects_, atol=1e-7)
+    np.testing.assert_allclose(auto.leave_one_out(), dense.leave_one_out(), atol=0.03)
+
+
+def test_nystrom_is_the_exact_fit_of_the_textbook_approximation():
+    X, y = population(300, 150)
+    model = kp.RKHS(rate_decay=1, solver="nystrom", n_landmarks=80).fit(X, y[:250])
+    landmarks = model.predictor_.basis.lines.block().T
+    among, cross = (np.exp(-(cdist(M, landmarks) ** 2) / 150) for M in (landmarks, X))
+    cross = (cross - among.mean(axis=0)) @ (np.eye(80) - 1 / 80)
+    K = (
+        cross
+        @ np.linalg.pinv((np.eye(80) - 1 / 80) @ among @ (np.eye(80) - 1 / 80), 1e-10)
+        @ cross.T
+    )
+    twin = kp.RKHS("precomputed").fit(K, y.where(np.arange(300) < 250).to_numpy())
+    np.testing.assert_allclose(model.predict(X), twin.predict(K), atol=1e-4)
+
+
+def test_the_rate_can_be_chosen_on_a_sample_of_lines(monkeypatch):
+    X, y = population(200)
+    monkeypatch.setitem(rkhs._TUNING_LINES, "numpy", 120)
+    sampled = kp.RKHS().fit(X, y, fixed=np.arange(200) % 2)
+    monkeypatch.undo()
+    assert np.corrcoef(sampled.predict(X), kp.RKHS().fit(X, y).predict(X))[0, 1] > 0.95
+
+
+def test_memory_decides_the_solver_or_refuses_at_once(monkeypatch):
+    X, y = population(3000, 1600)
+    monkeypatch.setattr(estimator, "free_bytes", lambda xp: 1.1e8)
+    assert kp.GBLUP().fit(X, y).solver_ == "iterative"
+    with pytest.raises(kp.InputError, match=r'needs about 0.3 GB.*Use solver="iterative"'):
+        kp.GBLUP(solver="exact").fit(X, y)
+    with pytest.raises(kp.InputError, match="needs about 0.4 GB.*use additive GBLUP"):
+        kp.GBLUP("AD").fit(X, y)
+
+
+def test_the_gpus_factorisations_give_the_same_fit_on_the_cpu(monkeypatch):
+    X, y = population(80)
+    expected = kp.GBLUP().fit(X, y)
+    monkeypatch.setattr(exact, "Tridiagonal", exact.Factorised)
+    model = kp.GBLUP().fit(X, y)
+    np.testing.assert_allclose(model.predict(X), expected.predict(X), atol=1e-7)
+    np.testing.assert_allclose(model.h2_interval_, expected.h2_interval_, atol=1e-3)
+
+
+def test_cuda_gives_the_cpus_result_or_a_clear_error():
+    X, y = population(80, missing=0.02)
+    try:
+        model = kp.RKHS(device="cuda").fit(X, y)
+    except kp.SetupError as error:
+        assert 'pip install ".[gpu]"' in str(error) or "no usable GPU" in str(error)
+        model = kp.RKHS().fit(X, y).set_params(device="cuda")  # fitted elsewhere, it still predicts
+    np.testing.assert_allclose(model.predict(X), kp.RKHS().fit(X, y).predict(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(300, 400), (5, 40), (40, 1)])
+def test_principal_components_match_the_svd(shape):
+    X = population(*shape)[0].to_numpy()
+    scores, shares = principal_components(store_dosages(X))
+    left, singular, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    np.testing.assert_allclose(
+        shares[: len(singular)], singular[:2] ** 2 / (singular**2).sum(), rtol=1e-3
+    )
+    assert abs(scores[:, 0] @ left[:, 0]) == pytest.approx(singular[0], rel=0.01)
