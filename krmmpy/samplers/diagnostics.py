@@ -7,11 +7,13 @@ trailing position; NaN where the quantity never moves or there are too few draws
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import fft, special
 
+from krmmpy.runtime.errors import require
 from krmmpy.runtime.storable import storable
 
 MAX_RHAT = 1.05
@@ -36,6 +38,14 @@ def monte_carlo_error(draws: np.ndarray) -> np.ndarray:
     halves = _split(draws)
     variance = halves.var(axis=(-2, -1), ddof=1)
     return np.where(variance == 0, 0, np.sqrt(variance / _effective_size(halves)))
+
+
+def to_arviz(draws: Mapping[str, np.ndarray]) -> Any:
+    """Named draws as the posterior of an InferenceData (ArviZ 0.x) or a DataTree (1.x)."""
+    arviz = require("arviz", "Exporting draws", "pymc")
+    if arviz.__version__.startswith("0."):
+        return arviz.from_dict(posterior=dict(draws))
+    return arviz.from_dict({"posterior": dict(draws)})
 
 
 def _split(draws: np.ndarray) -> np.ndarray:

@@ -1,0 +1,132 @@
+"""BGLR's result list."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from krmmpy.data.genotypes import text_labels
+from krmmpy.kernels.coding import Coding, Design
+from krmmpy.mirror.bglr_draws import Layout, Recorder
+from krmmpy.mirror.bglr_terms import Element, covariates, finite_matrix
+from krmmpy.mirror.result import RList
+from krmmpy.models.inputs import MarkerLines
+from krmmpy.runtime.errors import InputError, some
+from krmmpy.samplers.diagnostics import Convergence, monte_carlo_error, to_arviz
+from krmmpy.samplers.gibbs.posterior import Moments, Posterior, Traces
+
+
+class BGLRFit(RList):
+    """What `BGLR` returns."""
+
+    def predict(self, newdata: Any = None) -> np.ndarray:
+        """The linear predictor of new rows; without any, `yHat`.
+
+        `newdata` has a matrix for each term, in a list or dict like ETA; alone, if there is one
+        term. For RKHS it is the kernel between the new rows and all rows of the fit.
+        """
+        if newdata is None:
+            return self["yHat"]
+        terms = self["ETA"]
+        if not isinstance(terms, Mapping):
+            terms = {str(k): term for k, term in enumerate(terms, 1)}
+        if not isinstance(newdata, Mapping):
+            listed = newdata if isinstance(newdata, list | tuple) else [newdata]
+            newdata = dict(zip(terms, listed, strict=True)) if len(listed) == len(terms) else {}
+        if not terms or set(map(str, newdata)) != set(terms):
+            raise InputError(f"newdata must have one matrix for each term of ETA: {some(terms)}.")
+        parts = [_term_values(terms[str(name)], new) for name, new in newdata.items()]
+        if len(set(map(len, parts))) > 1:
+            raise InputError(f"The matrices of newdata differ in rows: {some(map(len, parts))}.")
+        return self["mu"] + np.sum(parts, axis=0)
+
+    def to_arviz(self) -> Any:
+        """`draws` as ArviZ's data object."""
+        return to_arviz(self["draws"])
+
+
+def _term_values(term: RList, new: Any) -> np.ndarray:
+    if isinstance(new, Mapping):
+        new = new.get("K" if term.model == "RKHS" else "X")
+    X = covariates(new)
+    if "panel" in term:
+        dosages = term.panel.align(MarkerLines.of(X), "BGLR")(slice(None))
+        return (
+            Design(dosages, Coding(term.colMeans, np.ones(term.p))) @ term.b
+            + term.colMeans @ term.b
+        )
+    names, weights = (term.ids, term.alpha) if term.model == "RKHS" else (term.colNames, term.b)
+    if isinstance(X, pd.DataFrame) and names is not None:
+        order = pd.Index(text_labels(X.columns)).unique().get_indexer(names)
+        X = X.iloc[:, order] if (order >= 0).all() and X.columns.is_unique else X
+    if X.shape[1] != len(weights):
+        raise InputError(f"{term.Name} needs {len(weights)} columns, but has {X.shape[1]}.")
+    return finite_matrix(term.Name, X) @ weights
+
+
+def summarise(layout: Layout, posterior: Posterior, recorders: list[Recorder]) -> dict[str, Any]:
+    rows, draws = layout.rows, dict(posterior.traces)
+    convergence = Convergence.of(draws, "Raise nIter.")
+    del draws["yHat"]
+    pooled = {
+        name: Moments.pool([r.moments[name] for r in recorders]) for name in recorders[0].moments
+    }
+    yHat, sd = pooled["yHat"]
+    sd[rows.unknown] = np.sqrt(sd[rows.unknown] ** 2 + pooled["unexplained"][0])
+    result = {"yHat": yHat, "SD.yHat": sd, **_moments(draws, "", ["mu", "varE"])}
+    if rows.levels:
+        result |= dict(zip(["probs", "SD.probs"], pooled["probs"], strict=True))
+        result |= _moments(draws, "", ["threshold"])
+        result |= {"levels": rows.levels, "nlevels": len(rows.levels)}
+        at_mean = np.log(result["probs"][rows.known, rows.classes]).sum()
+    else:
+        at_mean = rows.log_likelihood(yHat[None], np.reshape(result["varE"], (1, -1)))[0]
+    if rows.group_names:
+        result |= {k: pd.Series(result[k], rows.group_names) for k in ("varE", "SD.varE")}
+    average = float(draws["logLik"].mean())
+    pD = 2 * (float(at_mean) - average)
+    result["fit"] = RList(
+        logLikAtPostMean=float(at_mean), postMeanLogLik=average, pD=pD, DIC=pD - 2 * average
+    )
+    result["ETA"] = [_term(e, layout, posterior, pooled) for e in layout.elements]
+    segments = np.concatenate([recorder.segment_means for recorder in recorders])
+    errors = RList({name: monte_carlo_error(values)[()] for name, values in draws.items()})
+    errors["yHat"] = segments.std(axis=0) / np.sqrt(len(segments) - 1 or np.nan)
+    return result | {"convergence": convergence, "MCSE": errors, "draws": RList(draws)}
+
+
+def _moments(draws: Traces, stem: str, names: list[str]) -> dict[str, Any]:
+    moments = {}
+    for name in names:
+        if (values := draws.get(stem + name)) is not None:
+            mean, sd = values.mean(axis=(0, 1)), values.std(axis=(0, 1))
+            moments |= {name: mean if mean.ndim else float(mean)}
+            moments |= {f"SD.{name}": sd if sd.ndim else float(sd)}
+    return moments
+
+
+def _term(element: Element, layout: Layout, posterior: Posterior, pooled: dict[str, Any]) -> RList:
+    stem, model, rows = f"{element.fields['Name']}_", element.model, layout.rows
+    names = ["b", "varB", "varSets", "varU", "S", "probIn", "lambda"]
+    term = RList(element.fields | _moments(posterior.traces, stem, names))
+    if model == "FIXED":
+        return term
+    span = layout.model.spans[[e.name for e in layout.random].index(element.name)]
+    effects = posterior.mean.effects[span].copy()
+    if element.to_alpha is not None:
+        term["u"], sd = pooled[stem + "u"]
+        if element.unexplained is not None:
+            sd[rows.unknown] = np.sqrt(sd[rows.unknown] ** 2 + term.varU * element.unexplained)
+        term |= {"SD.u": sd, "uStar": effects * np.sqrt(term.d), "alpha": np.zeros(len(rows))}
+        term.alpha[rows.known] = element.to_alpha @ effects
+        return term
+    term |= {"b": effects, "SD.b": posterior.sd.effects[span].copy()}
+    if model in ("BayesA", "BayesB", "BRR_sets"):
+        term["varB"] = posterior.mean.variances[span].copy()
+        term["SD.varB"] = posterior.sd.variances[span].copy()
+    if model in ("BayesB", "BayesC"):
+        term["d"] = posterior.included[span]
+    if model == "BL":
+        term["tau2"] = pooled[stem + "tau2"][0]
+    return term

@@ -1,0 +1,223 @@
+"""The elements of BGLR's ETA in strict form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from krmmpy.data.dosages import DenseDosages, Dosages
+from krmmpy.data.fixed import independent_columns
+from krmmpy.data.genotypes import Genotypes
+from krmmpy.kernels.checks import checked_kernel
+from krmmpy.kernels.coding import Coding, Design
+from krmmpy.mirror.bglr_response import Rows, row_labels
+from krmmpy.models.inputs import MarkerLines, numeric_matrix
+from krmmpy.runtime.errors import InputError, note, one_of, positive_number, some
+from krmmpy.runtime.memory import check_memory
+from krmmpy.samplers.gibbs.columns import Columns
+from krmmpy.samplers.gibbs.priors import MODELS, effect_prior, proportion
+from krmmpy.samplers.gibbs.problem import Term
+
+_OPTIONS = {"model", "X", "K", "V", "d", "tolD", "sets", "R2", "saveEffects", "storageMode"}
+
+
+@dataclass
+class Element:
+    """One term: what the result says of it before sampling, and what sampling needs."""
+
+    name: str
+    spec: Mapping[str, Any]
+    fields: dict[str, Any]
+    matrix: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))  # FIXED: all rows
+    term: Term | None = None
+    rest: Design | None = None  # the columns at the rows without a response
+    unexplained: np.ndarray | None = None  # RKHS: these rows' variances given the other rows
+    to_alpha: np.ndarray | None = None  # RKHS: from effects to weights on the columns of K
+
+    @property
+    def model(self) -> str:
+        return self.fields["model"]
+
+
+def named_terms(ETA: Any) -> dict[str, Mapping[str, Any]]:
+    if isinstance(ETA, Mapping):
+        specs = {str(name): spec for name, spec in ETA.items()}
+    elif ETA is None or isinstance(ETA, list | tuple):
+        specs = {str(k): spec for k, spec in enumerate(ETA or [], 1)}
+    else:
+        specs = {"1": ETA}
+    if not all(isinstance(spec, Mapping) for spec in specs.values()):
+        raise InputError('ETA must be a list or dict of terms, such as [{"X": X, "model": "BRR"}].')
+    return specs
+
+
+def read_terms(ETA: Any, rows: Rows, r2: float) -> list[Element]:
+    specs, elements = named_terms(ETA), []
+    for name, spec in specs.items():
+        try:
+            model = one_of(
+                "model", spec.get("model"), ("FIXED", *MODELS, "RKHS", "BRR_sets", "BRR_sparse")
+            )
+            element = Element(name, spec, {"model": model, "Name": f"ETA_{name}"})
+            if model == "FIXED":
+                _read_fixed(element, rows)
+            else:
+                _read_random(element, rows, proportion("R2", spec.get("R2") or r2 / len(specs)), r2)
+        except ValueError as error:
+            raise InputError(f"Term {name} of ETA: {error}") from error
+        if unused := sorted(spec.keys() - _OPTIONS - element.fields.keys()):
+            note(f"Term {name} of ETA: {model} has no use for {some(unused)}.")
+        elements.append(element)
+    return elements
+
+
+def fixed_design(elements: list[Element], rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The intercept and the centred FIXED columns that are not aliased; which; and their means."""
+    fixed = [element for element in elements if element.model == "FIXED"]
+    matrix = np.column_stack([np.ones(len(rows)), *(element.matrix for element in fixed)])
+    known = matrix[rows.known]
+    means = known.mean(axis=0)
+    kept = independent_columns((known - means) * (np.ptp(known, axis=0) > 0))
+    names = [f"{e.fields['Name']}: {name}" for e in fixed for name in e.fields["colNames"]]
+    if len(kept) < len(names):
+        note(
+            "These FIXED columns are constant or aliased among the rows with a response, so their "
+            f"effects are 0: {some(np.delete(names, kept - 1))}."
+        )
+    kept, means[0] = np.r_[0, kept], 0
+    return matrix[:, kept] - means[kept], kept, means[kept]
+
+
+def covariates(X: Any) -> Any:
+    """X as a table, also when it is one column or sparse."""
+    if X is None:
+        raise InputError("X is missing.")
+    if isinstance(X, pd.Series):
+        return X.to_frame()
+    if isinstance(X, pd.DataFrame | Genotypes):
+        return X
+    X = X.toarray() if hasattr(X, "toarray") else np.asanyarray(X)
+    return X[:, None] if X.ndim == 1 else X
+
+
+def finite_matrix(name: str, X: Any) -> np.ndarray:
+    if isinstance(X, pd.DataFrame) and len(
+        text := X.select_dtypes(exclude=["number", bool]).columns
+    ):
+        raise InputError(
+            f"{name} must hold numbers. Code {some(text)} with pandas.get_dummies(drop_first=True)."
+        )
+    matrix = np.asarray(numeric_matrix(np.asarray(X) if isinstance(X, Genotypes) else X), float)
+    if not np.isfinite(matrix).all():
+        row, column = np.argwhere(~np.isfinite(matrix))[0] + 1
+        raise InputError(f"{name} holds NaN or infinity, first in row {row}, column {column}.")
+    return matrix
+
+
+def _positions(name: str, table: Any, rows: Rows) -> np.ndarray:
+    """The table's row for each row of y: by ID if both have IDs, otherwise by position."""
+    ids = table.ids if isinstance(table, Genotypes) else row_labels(table)
+    if ids is None or rows.labels is None or ids.equals(rows.labels):
+        if table.shape[0] != len(rows):
+            raise InputError(f"{name} has {table.shape[0]} rows, but y has {len(rows)}.")
+        return np.arange(len(rows))
+    if not ids.is_unique:
+        raise InputError(f"{name} has duplicate IDs, in another order than y: {some(ids)}.")
+    if ((positions := ids.get_indexer(rows.labels)) < 0).any():
+        raise InputError(
+            f"{name} has no row for these IDs of y: {some(rows.labels[positions < 0])}."
+        )
+    return positions
+
+
+def _read_fixed(element: Element, rows: Rows) -> None:
+    X = covariates(element.spec.get("X"))
+    element.matrix = finite_matrix("X", X)[_positions("X", X, rows)]
+    names = X.columns if isinstance(X, pd.DataFrame) else range(1, X.shape[1] + 1)
+    element.fields |= {"p": X.shape[1], "colNames": list(map(str, names))}
+
+
+def _read_random(element: Element, rows: Rows, share: float, r2: float) -> None:
+    spec, model, w = element.spec, element.model, rows.weights[rows.known]
+    if model == "BL" and len(rows.group_names) > 1:
+        raise InputError("BL scales its prior by the one residual variance, so it takes no groups.")
+    one_of("storageMode", spec.get("storageMode") or "double", ("double", "single"))
+    known, rest = (_kernel_features if model == "RKHS" else _markers)(element, rows)
+    design = Design(known, Coding(known.summary.mean, np.ones(known.shape[1])))
+    columns = Columns.of(design)
+    spread = element.fields["d"].mean() if model == "RKHS" else _spread(design, columns, w)
+    family = model if model in MODELS else "BRR"
+    variance = rows.variances()[0]
+    prior = effect_prior(family, spec, variance=variance, spread=spread, share=share, r2=r2)
+    prior["model"], sets = model, None
+    if model == "BRR_sets":
+        sets = pd.factorize(np.ravel(spec.get("sets")))[0]
+        if len(sets) != len(columns) or (sets < 0).any():
+            raise InputError(f"sets must name a set for each of the {len(columns)} columns of X.")
+        element.fields |= {"sets": sets + 1, "n_sets": sets.max() + 1}
+    element.term = Term(columns, prior, sets)
+    element.rest = Design(rest, design.coding) if rest.shape[0] else None
+    element.fields |= {**prior, "prior": prior, "R2": share, "colMeans": design.coding.mean}
+    if model != "RKHS":
+        element.fields["MSx"] = spread
+
+
+def _spread(design: Design, columns: Columns, w: np.ndarray) -> float:
+    """The sum of the variances of the weighted columns, as they were before centring."""
+    if np.ptp(w) == 0:
+        return columns.spread() * w[0] ** 2
+    mean = design.coding.mean
+    squares = columns.squares(w**2) + 2 * mean * design.project(w**2) + mean**2 * (w @ w)
+    return float(np.sum(squares / len(w) - (design.project(w) / len(w) + mean * w.mean()) ** 2))
+
+
+def _markers(element: Element, rows: Rows) -> tuple[Dosages, Dosages]:
+    X = covariates(element.spec.get("X"))
+    positions, lines = _positions("X", X, rows), MarkerLines.of(X)
+    panel, known = lines.training(positions[rows.known])
+    rest = lines.dosages.take_lines(positions[rows.unknown])
+    if panel.missing_share > 0 or (rest.shape[0] and rest.summary.call_rate.min() < 1):
+        note(f"Term {element.name} of ETA: missing values of X are set to their column's mean.")
+    names = None if panel.names is None else panel.names.tolist()
+    element.fields |= {"p": lines.width, "colNames": names, "panel": panel}
+    return known, rest
+
+
+def _kernel_features(element: Element, rows: Rows) -> tuple[Dosages, Dosages]:
+    """Columns whose inner products are K, orthogonal over the weighted rows with a response."""
+    spec, known, unknown = element.spec, rows.known, rows.unknown
+    tolerance, w = positive_number("tolD", spec.get("tolD") or 1e-10), rows.weights[known]
+    check_memory(48.0 * len(rows) ** 2, f"RKHS on {len(rows)} rows", "Use BRR on the markers.")
+    if spec.get("V") is not None and spec.get("d") is not None:
+        V = finite_matrix("V", table := covariates(spec["V"]))[_positions("V", table, rows)]
+        d = finite_matrix("d", covariates(spec["d"])).ravel()
+        if len(d) != V.shape[1]:
+            raise InputError(f"V has {V.shape[1]} columns, but d has {len(d)} values.")
+        if unknown.size:
+            features = V * np.sqrt(d.clip(0)) / rows.weights[:, None]
+            K = features @ features.T
+    elif spec.get("K") is not None:
+        K, V = _kernel(covariates(spec["K"]), rows), None
+    else:
+        raise InputError("RKHS needs K, or its eigenvectors V and eigenvalues d.")
+    if V is None or unknown.size:
+        d, V = linalg.eigh(K[np.ix_(known, known)] * np.outer(w, w), driver="evd")
+        d, V = d[::-1], V[:, ::-1]
+    # Rounding leaves eigenvalues that grow with the kernel, so tolD alone cannot remove them.
+    if not (kept := d > max(tolerance, 1e-13 * d.max())).any():
+        raise InputError(f"The kernel has no eigenvalue above tolD ({tolerance:g}).")
+    d, V = d[kept], V[:, kept]
+    element.to_alpha, rest = V * w[:, None] / np.sqrt(d), np.zeros((0, len(d)))
+    if unknown.size:
+        rest = K[np.ix_(unknown, known)] @ element.to_alpha
+        element.unexplained = (K.diagonal()[unknown] - np.sum(rest**2, axis=1)).clip(0)
+    element.fields |= {"V": V, "d": d, "tolD": tolerance, "levelsU": len(d), "ids": rows.labels}
+    return DenseDosages((V * np.sqrt(d) / w[:, None]).T), DenseDosages(rest.T)
+
+
+def _kernel(K: Any, rows: Rows) -> np.ndarray:
+    positions = _positions("K", K, rows)
+    return checked_kernel(finite_matrix("K", K), "K")[np.ix_(positions, positions)]

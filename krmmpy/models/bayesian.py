@@ -1,0 +1,306 @@
+"""The Bayesian alphabet as an estimator."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from krmmpy.data.dosages import Dosages
+from krmmpy.data.records import Records
+from krmmpy.kernels.coding import Coding, Design
+from krmmpy.models.base import GeneticValues, GenomicModel
+from krmmpy.runtime.errors import InputError, note, one_of, whole_number
+from krmmpy.runtime.storable import storable
+from krmmpy.samplers.diagnostics import Convergence, monte_carlo_error, to_arviz
+from krmmpy.samplers.gibbs.columns import Columns
+from krmmpy.samplers.gibbs.posterior import Posterior, Schedule, Traces, sample, watched
+from krmmpy.samplers.gibbs.priors import DEGREES, MODELS, Prior, effect_prior, proportion
+from krmmpy.samplers.gibbs.problem import Model, Response, State, Term, class_scores
+
+VAGUE_DEGREES, VAGUE_SHARE = 0.5, 0.01
+GRID = 2.0**14  # steps to a standard deviation
+
+
+@storable
+@dataclass(eq=False)
+class EffectDraws:
+    """The posterior of one kind of effect."""
+
+    coding: Coding
+    mean: np.ndarray
+    draws: np.ndarray  # markers × draws, float16, as multiples of `unit`
+    unit: float
+    variance: float  # of a marker's effect before its data are seen
+
+
+@storable
+class BayesianRegression(GenomicModel):
+    """y = Xβ + Σⱼ mⱼbⱼ + e for centred dosages mⱼ, by Gibbs sampling.
+
+    Parameters
+    ----------
+    prior : "BayesB", "BayesA", "BayesC", "BRR" or "BL"
+        The effects bⱼ are normal (BRR), Student's t (BayesA) or Laplace (BL); or they are 0
+        with a probability that is learnt, and otherwise t (BayesB) or normal (BayesC).
+    effects : "A" or "AD"
+        "AD" gives each marker a dominance effect too (NOIA coding), under a prior of its own.
+    response_type : "gaussian" or "ordinal"
+        "ordinal" fits scores such as 0/1 or 1 to 5 by a threshold model. Predictions are then
+        expected scores; genetic values and variances are those of the liability.
+    n_iter, burn_in, thin, n_chains : int
+        Sweeps of each chain, how many are discarded (a fifth by default), and which are kept.
+    r2 : float, optional
+        The share of variance that the markers are expected to explain, which gives BGLR's
+        priors with that R2. The default is BGLR's at 0.5, but vague about the common variance of
+        BRR and BayesC for a Gaussian trait, where BGLR's gives pure noise a heritability.
+    n_draws : int
+        How many draws of the effects the model keeps for standard errors.
+    random_state : int or Generator, optional
+    n_jobs : int, optional
+        Threads for the chains; all by default. The result does not depend on it.
+
+    Attributes
+    ----------
+    marker_effects_, inclusion_probabilities_ : pandas.Series
+        The posterior mean effect of one more copy of each allele, and the probability that it is
+        not 0. With "AD" there are `dominance_effects_` and `dominance_probabilities_` too.
+    variance_components_ : pandas.Series
+        The variances of the training lines' additive and dominance values, and the residual's.
+    h2_, h2_interval_
+        The genetic share of their sum, for a record of average weight, and its 95% limits.
+    convergence_ : Convergence
+        Of the variances and genetic values. Print it for a verdict.
+    trace_, monte_carlo_errors_
+        Their draws, and the sampling errors of their means.
+    priors_ : dict
+        Each part's prior in the trait's units, as BGLR would take it.
+    classes_, thresholds_ : ndarray
+        Of an ordinal trait.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.binomial(2, 0.5, (200, 30))
+    >>> model = BayesianRegression(random_state=1).fit(X, X[:, 7] + rng.standard_normal(200))
+    >>> int(model.inclusion_probabilities_.idxmax()), model.convergence_.converged
+    (7, True)
+    """
+
+    def __init__(
+        self,
+        prior: str = "BayesB",
+        *,
+        effects: str = "A",
+        response_type: str = "gaussian",
+        n_iter: int = 3000,
+        burn_in: int | None = None,
+        thin: int = 5,
+        n_chains: int = 2,
+        r2: float | None = None,
+        n_draws: int = 400,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.prior = prior
+        self.effects = effects
+        self.response_type = response_type
+        self.n_iter = n_iter
+        self.burn_in = burn_in
+        self.thin = thin
+        self.n_chains = n_chains
+        self.r2 = r2
+        self.n_draws = n_draws
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _fit(self, dosages: Dosages, records: Records) -> np.ndarray:
+        burn_in = whole_number("n_iter", self.n_iter) // 5 if self.burn_in is None else self.burn_in
+        lengths = {"n_iter": self.n_iter, "burn_in": burn_in, "thin": self.thin}
+        schedule = Schedule.checked(
+            lengths | {"n_chains": self.n_chains}, self.random_state, self.n_jobs
+        )
+        n_draws = whole_number("n_draws", self.n_draws, 2)
+        response, start, unit = self._response(records)
+        codings = self._codings(dosages)
+        columns = {name: Columns.of(Design(dosages, coding)) for name, coding in codings.items()}
+        spreads = {name: c.spread() for name, c in columns.items()}
+        weight = float(records.weights.mean())
+        priors = self._priors(spreads, 1, 1)
+        model = Model(response, [Term(columns[name], priors[name]) for name in codings])
+        self.priors_ = self._priors(spreads, unit**2, weight)
+        self.parts_ = {}
+        each = min(-(-n_draws // len(schedule.generators)), schedule.n_kept)
+        for name, coding in codings.items():
+            draws = np.zeros((len(coding.used), each * len(schedule.generators)), np.float16)
+            size = unit / np.sqrt(spreads[name])
+            self.parts_[name] = EffectDraws(coding, np.zeros(len(draws)), draws, size, 0.0)
+        keepers = [
+            _Keeper(model, self.parts_, unit, chain * each, each, schedule.n_kept)
+            for chain in range(len(schedule.generators))
+        ]
+        posterior = sample(model, schedule, keepers)
+        self._keep_effects(model, posterior, unit)
+        self._keep_variances(posterior.traces, unit, weight)
+        if response.classes.size:
+            self.thresholds_ = posterior.mean.thresholds
+        return start + unit * posterior.mean.fixed @ model.from_basis
+
+    def _response(self, records: Records) -> tuple[Response, np.ndarray, float]:
+        """The records in standard units, the fixed effects taken out of them, and the unit."""
+        weights, groups = records.weights / records.weights.mean(), np.zeros_like(records.line)
+        prior = self._priors({}, 1, 1)["residual"]
+        parts = (records.line, records.fixed, weights, groups, prior["df0"], prior["S0"])
+        if one_of("response_type", self.response_type, ("gaussian", "ordinal")) == "ordinal":
+            if np.ptp(weights) > 0:
+                raise InputError("An ordinal trait takes no weights.")
+            self.classes_, classes = np.unique(records.y, return_inverse=True)
+            return Response(class_scores(classes), *parts, classes=classes), np.zeros(1), 1.0
+        root, mean = np.sqrt(weights), records.y.mean()
+        start = np.linalg.lstsq(records.fixed * root[:, None], (records.y - mean) * root)[0]
+        rest = records.y - mean - records.fixed @ start
+        unit = float(np.sqrt(weights @ rest**2 / (len(rest) - len(start))))
+        if unit < 1e-10 * np.ptp(records.y):
+            raise InputError("The fixed effects explain the whole trait, so nothing is left.")
+        start[0] += mean
+        # Chains amplify rounding errors. On a grid, other units give the very same draws.
+        return Response(np.rint(rest / unit * GRID) / GRID, *parts).pooled(), start, unit
+
+    def _codings(self, dosages: Dosages) -> dict[str, Coding]:
+        codings = {"additive": Coding.additive(dosages)}
+        if one_of("effects", self.effects, ("A", "AD")) == "AD":
+            if (dominance := Coding.dominance(dosages)).used.any():
+                codings["dominance"] = dominance
+            else:
+                note("No marker has all three genotypes, as in inbred lines, so dominance is 0.")
+        return codings
+
+    def _priors(self, spreads: dict[str, float], variance: float, weight: float) -> dict[str, Any]:
+        model = one_of("prior", self.prior, MODELS)
+        r2 = 0.5 if self.r2 is None else proportion("r2", self.r2)
+        # Classes set no upper limit on the variance of a liability, so its prior has to.
+        vague = self.r2 is None and model in ("BRR", "BayesC") and not hasattr(self, "classes_")
+        priors: dict[str, Prior] = {
+            name: effect_prior(
+                model,
+                {"df0": VAGUE_DEGREES if vague else None},
+                variance=variance,
+                spread=spread * (weight if model == "BL" else 1),
+                share=(VAGUE_SHARE if vague else r2) / len(spreads),
+                r2=r2,
+            )
+            for name, spread in spreads.items()
+        }
+        scale = variance * weight * (1 - r2) * (DEGREES + 2)
+        return priors | {"residual": {"df0": DEGREES, "S0": scale}}
+
+    def _keep_effects(self, model: Model, posterior: Posterior, unit: float) -> None:
+        effects, included = np.zeros((2, 2, self.n_features_in_))
+        for k, (part, span) in enumerate(zip(self.parts_.values(), model.spans, strict=True)):
+            mean, sd = unit * posterior.mean.effects[span], unit * posterior.sd.effects[span]
+            effects[k, part.coding.used] = mean
+            included[k, part.coding.used] = posterior.included[span]
+            part.mean, part.variance = effects[k], float(np.mean(mean**2 + sd**2))
+        self.marker_effects_ = self.panel_.series(effects[0], "effect")
+        self.inclusion_probabilities_ = self.panel_.series(included[0], "inclusion")
+        if self.effects.upper() == "AD":
+            self.dominance_effects_ = self.panel_.series(effects[1], "dominance_effect")
+            self.dominance_probabilities_ = self.panel_.series(included[1], "dominance")
+
+    def _keep_variances(self, traces: Traces, unit: float, weight: float) -> None:
+        names = ["additive", "dominance"][: len(self.effects)] + ["residual"]
+        draws = {name: unit**2 * traces.get(name, 0 * traces["residual"]) for name in names}
+        draws["h2"] = 1 - draws["residual"] / sum(draws.values())
+        draws["residual"] *= weight
+        self.convergence_ = Convergence.of(
+            draws | {"genetic values": traces["genetic values"]}, "Raise n_iter."
+        )
+        if not self.convergence_.converged:
+            note(f"BayesianRegression's results may be imprecise. {self.convergence_}")
+        if self.priors_["additive"]["model"] in ("BayesB", "BayesC"):
+            draws["inclusion"] = traces["inclusion"]
+        chain, draw = np.indices(draws["h2"].shape)
+        table = {"chain": chain, "draw": draw, **draws}
+        self.trace_ = pd.DataFrame({name: values.ravel() for name, values in table.items()})
+        self.monte_carlo_errors_ = pd.Series(
+            {k: monte_carlo_error(v)[()] for k, v in draws.items()}
+        )
+        self.variance_components_ = self.trace_[names].mean()
+        self.h2_ = float(draws["h2"].mean())
+        self.h2_interval_ = np.quantile(draws["h2"], [0.025, 0.975]).tolist()
+
+    def _genetic_values(self, dosages: Dosages, uncertainty: bool) -> GeneticValues:
+        parts = [(part, Design(dosages, part.coding)) for part in self.parts_.values()]
+        means = [design @ part.mean for part, design in parts]
+        values = GeneticValues(np.sum(means, axis=0))
+        if "dominance" in self.variance_components_:
+            dominance = values.value - means[0]
+            values.columns = {"breeding_value": means[0], "dominance_value": dominance}
+        if uncertainty:
+            draws = [part.unit * (design @ part.draws.astype(float)) for part, design in parts]
+            values.se = np.sum(draws, axis=0).std(axis=1)
+            prior = np.sum([part.variance * design.squared_norms() for part, design in parts], 0)
+            unknown = np.divide(values.se**2, prior, np.ones_like(prior), where=prior > 0)
+            values.reliability = (1 - unknown).clip(0)
+        return values
+
+    def _columns(self, lines: Any, fixed: Any, uncertainty: bool) -> dict[str, np.ndarray]:
+        ordinal = hasattr(self, "classes_")
+        columns = super()._columns(lines, fixed, uncertainty or ordinal)
+        if ordinal:
+            # A line's liability is close to normal, with the residual's variance and its own.
+            gaps = np.r_[-np.inf, self.thresholds_, np.inf][:, None] - columns["prediction"]
+            chances = np.diff(special.ndtr(gaps / np.hypot(1, columns["se"])), axis=0)
+            columns["prediction"] = self.classes_ @ chances
+            columns |= dict(zip(self._class_columns(), chances, strict=True))
+        return columns
+
+    def _class_columns(self) -> list[str]:
+        return [f"probability_{score:.15g}" for score in self.classes_]
+
+    @property
+    def predict_proba(self) -> Any:
+        """predict_proba(X, *, fixed=None): lines × `classes_`, for an ordinal trait."""
+        if str(self.response_type).lower() != "ordinal":
+            raise AttributeError('Class probabilities need response_type="ordinal".')
+        return self._predict_proba
+
+    def _predict_proba(self, X: Any, *, fixed: Any = None) -> np.ndarray:
+        columns = self._columns(self._lines(X), fixed, True)
+        return np.column_stack([columns[name] for name in self._class_columns()])
+
+    def to_arviz(self) -> Any:
+        """The draws of `trace_` as ArviZ's data object."""
+        wide = self.trace_.pivot(index="chain", columns="draw")
+        return to_arviz({name: wide[name].to_numpy() for name in self.trace_.columns[2:]})
+
+
+class _Keeper:
+    """Traces one chain, and copies evenly spaced draws of its effects into the model's parts."""
+
+    def __init__(
+        self,
+        model: Model,
+        parts: dict[str, EffectDraws],
+        unit: float,
+        first: int,
+        count: int,
+        n_kept: int,
+    ) -> None:
+        self.model, self.parts, self.unit, self.seen = model, parts, unit, 0
+        chosen = np.linspace(0, n_kept - 1, count).round().astype(int)
+        self.columns = {int(draw): first + k for k, draw in enumerate(chosen)}
+
+    def __call__(self, draws: State, burnt: int) -> Traces:
+        for effects in draws.effects[burnt:]:
+            if (column := self.columns.get(self.seen)) is not None:
+                for part, span in zip(self.parts.values(), self.model.spans, strict=True):
+                    part.draws[part.coding.used, column] = effects[span] * (self.unit / part.unit)
+            self.seen += 1
+        return {
+            **dict(zip(self.parts, draws.values.var(axis=2, ddof=1).T, strict=True)),
+            "residual": draws.residual[:, 0],
+            "inclusion": draws.inclusion[:, 0],
+            "genetic values": draws.values[..., watched(self.model.n_lines)].sum(axis=1),
+        }

@@ -1,0 +1,153 @@
+"""The sampler's inner loop: one pass over the lines for each marker, sixteen lines at a time.
+
+A pass takes the last change of an effect out of the residual and, while the residual is in a
+register, multiplies it with the next marker. Markers are read at the addresses in `Columns`.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from krmmpy.runtime.compiled import inline, jit
+from krmmpy.runtime.simd import Vector, load, splat, store
+
+LANES = 16
+_FLOATS = Vector(types.float32)
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+
+
+def _integers(values: Any) -> Any:
+    return ir.Constant(ir.VectorType(_INT, len(values)), list(values))
+
+
+def _read(builder: Any, kind: Any, address: Any) -> Any:
+    return builder.load(builder.inttoptr(address, kind.as_pointer()), align=1, typ=kind)
+
+
+def _pick(builder: Any, vector: Any, lanes: Any, other: Any = None) -> Any:
+    return builder.shuffle_vector(vector, vector if other is None else other, _integers(lanes))
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **options)
+
+
+def _look_up(builder: Any, features: list[str], table: Any, codes: Any) -> Any:
+    """Each lane's entry of the table, by the lowest two bits of its code."""
+    if "+avx512f" in features:
+        return _call(builder, "llvm.x86.avx512.vpermilvar.ps.512", table.type, table, codes)
+    if "+avx" in features:
+        half, name = _pick(builder, table, range(8)), "llvm.x86.avx.vpermilvar.ps.256"
+        low, high = (
+            _call(builder, name, half.type, half, _pick(builder, codes, range(first, first + 8)))
+            for first in (0, 8)
+        )
+        return _pick(builder, low, range(LANES), high)
+    odd, high = (
+        builder.icmp_unsigned("!=", builder.and_(codes, _integers([bit] * LANES)), codes.type(None))
+        for bit in (1, 2)
+    )
+    a, b, c, d = (_pick(builder, table, [code] * LANES) for code in range(4))
+    return builder.select(high, builder.select(odd, d, c), builder.select(odd, b, a))
+
+
+@intrinsic
+def _table(_: Any, address: Any) -> Any:
+    """A marker's four levels, repeated to fill a vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _pick(builder, _read(builder, ir.VectorType(_FLOAT, 4), args[0]), [0, 1, 2, 3] * 4)
+
+    return _FLOATS(types.int64), emit
+
+
+@intrinsic
+def _from_calls(_: Any, address: Any, table: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = _pick(builder, _read(builder, ir.VectorType(_INT, 1), args[0]), [0] * LANES)
+        codes = builder.lshr(word, _integers(range(0, 2 * LANES, 2)))
+        return _look_up(builder, context.codegen().magic_tuple()[2].split(","), args[1], codes)
+
+    return _FLOATS(types.int64, _FLOATS), emit
+
+
+@intrinsic
+def _from_steps(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        steps = _read(builder, ir.VectorType(ir.IntType(16), LANES), args[0])
+        return builder.sitofp(steps, ir.VectorType(_FLOAT, LANES))
+
+    return _FLOATS(types.int64), emit
+
+
+@intrinsic
+def _total(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = f"llvm.vector.reduce.fadd.v{LANES}f32"
+        return _call(builder, name, _FLOAT, _FLOAT(-0.0), args[0], fastmath=["reassoc"])
+
+    return types.float32(_FLOATS), emit
+
+
+@inline
+def _covariates(packed: bool, address: int, chunk: int, table: Any) -> Any:
+    if packed:
+        return _from_calls(address + 4 * chunk, table)
+    return _from_steps(address + 2 * LANES * chunk) * table
+
+
+@jit
+def shift_and_multiply(
+    packed: bool,
+    even: bool,
+    change: float,
+    changed: int,
+    changed_levels: int,
+    marker: int,
+    levels: int,
+    residual: np.ndarray,
+    weights: np.ndarray,
+) -> float:
+    """residual -= change × weights × the changed marker; then give marker · residual.
+
+    `even` promises equal weights. Both arrays are padded with zeros to whole vectors.
+    """
+    table, step = _table(levels), _table(changed_levels) * splat(np.float32(change))
+    last = residual.size // LANES - 1
+    a = b = c = d = splat(np.float32(0))  # sums take turns, so that none waits for the last
+    if change == 0:
+        for k in range(last):
+            r = load(residual, LANES * k)
+            a, b, c, d = b, c, d, a + r * _covariates(packed, marker, k, table)
+    elif even:
+        even_step = step * splat(weights[0])
+        for k in range(last):
+            r = load(residual, LANES * k) - _covariates(packed, changed, k, even_step)
+            store(residual, LANES * k, r)
+            a, b, c, d = b, c, d, a + r * _covariates(packed, marker, k, table)
+    for k in range(last if even or change == 0 else 0, last + 1):
+        shift = load(weights, LANES * k) * _covariates(packed, changed, k, step)
+        r = load(residual, LANES * k) - shift
+        store(residual, LANES * k, r)
+        a, b, c, d = b, c, d, a + r * _covariates(packed, marker, k, table)
+    return _total((a + b) + (c + d))
+
+
+@jit
+def weighted_squares(
+    packed: bool, addresses: np.ndarray, levels: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Each marker's sum of weight × covariate²."""
+    sums = np.zeros(addresses.size)
+    for j in range(addresses.size):
+        table, total = _table(levels.ctypes.data + 16 * j), splat(np.float32(0))
+        for k in range(weights.size // LANES):
+            x = _covariates(packed, addresses[j], k, table)
+            total += load(weights, LANES * k) * x * x
+        sums[j] = _total(total)
+    return sums

@@ -1,0 +1,148 @@
+"""Running the chains, and summing up their draws in bounded memory."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from krmmpy.runtime.compiled import blas, jit
+from krmmpy.runtime.errors import InputError, whole_number
+from krmmpy.samplers.chains import chain_generators, chain_threads, run_chains
+from krmmpy.samplers.gibbs.problem import Model, State
+from krmmpy.samplers.gibbs.sweep import run_sweeps
+
+BATCH_VALUES = 2**18
+WATCHED_LINES = 20  # whose values are traced, to judge convergence
+
+Traces = dict[str, np.ndarray]
+# Called with a chain's next draws, and how many of them are burn-in. It returns what to trace.
+Observer = Callable[[State, int], Traces]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Draws are the sweeps that `thin` divides; those after `burn_in` are kept."""
+
+    n_iter: int
+    burn_in: int
+    thin: int
+    generators: list[np.random.Generator]
+    threads: int
+
+    @classmethod
+    def checked(cls, settings: dict[str, Any], seed: Any, n_jobs: Any) -> "Schedule":
+        """`settings` are the iterations, burn-in, thinning and chains, under the user's names."""
+        names = list(settings)
+        n_iter, burn_in, thin, n_chains = map(whole_number, names, settings.values(), (1, 0, 1, 1))
+        if burn_in >= n_iter:
+            raise InputError(f"{names[1]} ({burn_in}) must be below {names[0]} ({n_iter}).")
+        if n_iter // thin == burn_in // thin:
+            raise InputError(
+                f"No draw is kept: no iteration from {burn_in + 1} to {n_iter} is a multiple of "
+                f"{names[2]} ({thin})."
+            )
+        return cls(n_iter, burn_in, thin, chain_generators(seed, n_chains), chain_threads(n_jobs))
+
+    @property
+    def n_burnt(self) -> int:
+        return self.burn_in // self.thin
+
+    @property
+    def n_kept(self) -> int:
+        return self.n_iter // self.thin - self.n_burnt
+
+
+class Moments:
+    """The running mean and standard deviation of one chain's draws of an array."""
+
+    count = 0
+
+    def add(self, draws: np.ndarray) -> None:
+        if not self.count:
+            self.mean, self.squares = np.zeros((2, *draws.shape[1:]))
+        rows = np.ascontiguousarray(draws, float).reshape(len(draws), self.mean.size)
+        _accumulate(rows, self.count, self.mean.reshape(-1), self.squares.reshape(-1))
+        self.count += len(draws)
+
+    @staticmethod
+    def pool(chains: Sequence["Moments"]) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and standard deviation over chains of equal length."""
+        means = np.array([chain.mean for chain in chains])
+        within = np.mean([chain.squares / chain.count for chain in chains], axis=0)
+        return means.mean(axis=0), np.sqrt(within + means.var(axis=0))
+
+
+@jit
+def _accumulate(rows: np.ndarray, count: int, mean: np.ndarray, squares: np.ndarray) -> None:
+    for row in rows:
+        count += 1
+        for k in range(row.size):
+            step = row[k] - mean[k]
+            mean[k] += step * (1 / count)
+            squares[k] += step * step * (1 - 1 / count)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    mean: State
+    sd: State
+    included: np.ndarray  # each marker's share of draws with an effect
+    history: Traces  # chains × draws × anything, with the burn-in
+    traces: Traces  # without
+
+
+class _Chain:
+    """Draws gather in a batch of fixed size, so that no sum depends on the bursts' lengths."""
+
+    def __init__(self, model: Model, schedule: Schedule, number: int, observer: Observer) -> None:
+        self.model, self.schedule, self.observer = model, schedule, observer
+        rng = schedule.generators[number]
+        self.vector, work = model.start(rng if number else None)
+        self.sweep = partial(run_sweeps, model.problem, model.unpack(self.vector), work, rng)
+        self.batch = np.empty((np.clip(BATCH_VALUES // model.size, 8, 512), model.size))
+        self.done = self.reported = 0
+        self.moments, self.included = Moments(), np.zeros(len(model.problem.addresses))
+        self.traces: list[Traces] = []
+
+    def __call__(self, steps: int) -> None:
+        thin, stop = self.schedule.thin, self.done + steps
+        while self.done < stop:
+            full = min((self.reported + len(self.batch)) * thin, self.schedule.n_iter)
+            count, filled = min(stop, full) - self.done, self.done // thin - self.reported
+            self.sweep(self.done, count, thin, self.vector, self.batch[filled:])
+            self.done += count
+            if self.done == full and full // thin > self.reported:
+                self._report(self.batch[: full // thin - self.reported])
+
+    def _report(self, batch: np.ndarray) -> None:
+        burnt = int(np.clip(self.schedule.n_burnt - self.reported, 0, len(batch)))
+        draws = self.model.unpack(batch)
+        self.moments.add(batch[burnt:])
+        self.included += (draws.effects[burnt:] != 0).sum(axis=0, dtype=np.uint16)
+        self.traces.append({k: v.copy() for k, v in self.observer(draws, burnt).items()})
+        self.reported += len(batch)
+
+
+def sample(model: Model, schedule: Schedule, observers: Sequence[Observer]) -> Posterior:
+    """Run one chain for each observer."""
+    chains = [_Chain(model, schedule, k, observer) for k, observer in enumerate(observers)]
+    with blas().limit(limits=1):  # the threads go to chains
+        run_chains(chains, schedule.n_iter, n_jobs=schedule.threads)
+    mean, sd = Moments.pool([chain.moments for chain in chains])
+    history = {
+        name: np.array([np.concatenate([part[name] for part in c.traces]) for c in chains])
+        for name in chains[0].traces[0]
+    }
+    return Posterior(
+        model.unpack(mean),
+        model.unpack(sd),
+        np.mean([chain.included for chain in chains], axis=0) / schedule.n_kept,
+        history,
+        {name: values[:, schedule.n_burnt :] for name, values in history.items()},
+    )
+
+
+def watched(n_lines: int) -> np.ndarray:
+    return np.linspace(0, n_lines - 1, min(n_lines, WATCHED_LINES)).astype(int)

@@ -1,0 +1,60 @@
+"""The priors on a term's effects, under BGLR's names and with its defaults."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from krmmpy.runtime.errors import InputError, one_of, positive_number
+
+MODELS = ("BRR", "BayesA", "BayesB", "BayesC", "BL")
+DEGREES = 5.0
+
+Prior = dict[str, Any]  # `model` and its settings, as an element of BGLR's ETA would give them
+
+
+def proportion(name: str, value: object) -> float:
+    if isinstance(value, numbers.Real) and 0 < float(value) < 1:
+        return float(value)
+    raise InputError(f"{name} must be above 0 and below 1, not {value!r}.")
+
+
+def effect_prior(
+    model: str, given: Mapping[str, Any], *, variance: float, spread: float, share: float, r2: float
+) -> Prior:
+    """Fill in what is not `given`, so that the term explains `share` of the trait's `variance`.
+
+    `spread` sums the variances of the term's columns, and `r2` is the share of all terms.
+    """
+    prior: Prior = {"model": model}
+
+    def setting(name: str, default: float, check: Any = positive_number) -> float:
+        prior[name] = check(name, default if given.get(name) is None else given[name])
+        return prior[name]
+
+    def gamma(shape: str, rate: str, mode: float) -> None:
+        if setting(shape, 1.1) <= 1 and given.get(rate) is None:
+            raise InputError(f"With {shape} of 1 or less there is no default {rate}: give one.")
+        setting(rate, (prior[shape] - 1) / mode)
+
+    if model == "BL":
+        penalty = setting("lambda", np.sqrt(2 * (1 - r2) * spread / share))
+        prior["type"] = one_of("type", given.get("type") or "gamma", ("gamma", "beta", "FIXED"))
+        if prior["type"] == "gamma":
+            gamma("shape", "rate", penalty**2)
+        elif prior["type"] == "beta":
+            mean, counts = setting("probIn", 0.5, proportion), setting("counts", 2)
+            setting("shape1", counts * mean)
+            setting("shape2", counts * (1 - mean))
+            if setting("max", 10 * penalty) <= penalty:
+                raise InputError(f"max must be above lambda, which is {penalty:g}.")
+        return prior
+    scale = variance * share * (setting("df0", DEGREES) + 2) / spread
+    if model in ("BayesB", "BayesC"):
+        scale /= setting("probIn", 0.5, proportion)
+        setting("counts", 10)
+    setting("S0", scale)
+    if model in ("BayesA", "BayesB"):
+        gamma("shape0", "rate0", prior["S0"])
+    return prior

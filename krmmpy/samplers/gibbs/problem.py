@@ -1,0 +1,225 @@
+"""A model to sample, and the flat arrays in which the compiled sweep sees it.
+
+y = fixed · β + Σ terms' columns · effects + e, with flat β and Var(e) = σ²[group] / weight.
+Columns belong to lines, and a line may have several records.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg, special
+
+from krmmpy.runtime.errors import InputError
+from krmmpy.samplers.gibbs.columns import Columns, padded
+from krmmpy.samplers.gibbs.priors import Prior
+
+MOST_CLASSES = 100
+
+# How a term's effects get their variances from its one `scale`.
+COMMON, STUDENT, LAPLACE, SETS = range(4)
+_FAMILIES = {"BayesA": STUDENT, "BayesB": STUDENT, "BL": LAPLACE, "BRR_sets": SETS}
+GAMMA, BETA, HELD = range(3)  # the LASSO's prior on λ
+_NUMBERS = "df0 S0 shape0 rate0 probIn counts shape rate shape1 shape2 max".split()  # noqa: SIM905
+_TERM = np.dtype(
+    [(name, np.int64) for name in ("start", "stop", "family", "penalty", "packed", "sparse")]
+    + [(name, np.float64) for name in _NUMBERS]
+)
+
+
+@dataclass(frozen=True)
+class Term:
+    columns: Columns
+    prior: Prior
+    sets: np.ndarray | None = None  # BRR_sets: which variance each column has, from 0
+
+
+@dataclass(frozen=True)
+class Response:
+    """The records. An ordinal or censored one has a hidden value, which starts at its `y`."""
+
+    y: np.ndarray
+    line: np.ndarray  # -1 for a record that says nothing of any line
+    fixed: np.ndarray  # records × coefficients, of full rank, the intercept first
+    weights: np.ndarray
+    groups: np.ndarray  # from 0
+    df0: float  # the prior of each group's σ² is S0 / χ²(df0)
+    S0: float
+    bounds: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))  # NaN if not censored
+    classes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # from 0; σ² is 1
+    n_records: int | None = None  # if these rows stand for more
+
+    def pooled(self) -> "Response":
+        """The same likelihood from a row for each line and a few for the contrasts within lines.
+
+        For Gaussian records in one group. A sweep's cost then does not grow with the records.
+        """
+        weights = np.bincount(self.line, self.weights)
+        table = np.column_stack([self.fixed, self.y])
+        if len(table) <= len(weights) + table.shape[1]:
+            return self
+        means = np.column_stack([np.bincount(self.line, self.weights * c) for c in table.T])
+        means /= weights[:, None]
+        within = np.linalg.qr((table - means[self.line]) * np.sqrt(self.weights)[:, None], "r")
+        rows = np.vstack([means, within])
+        return replace(
+            self,
+            y=rows[:, -1],
+            line=np.r_[np.arange(len(means)), np.full(len(within), -1)],
+            fixed=rows[:, :-1],
+            weights=np.r_[weights, np.ones(len(within))],
+            groups=np.zeros(len(rows), np.int64),
+            n_records=len(table),
+        )
+
+
+class Problem(NamedTuple):
+    """What all chains share. Markers of all terms lie end to end."""
+
+    terms: np.ndarray
+    addresses: np.ndarray
+    levels: np.ndarray
+    sets: np.ndarray
+    squares: np.ndarray  # groups × markers
+    line: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray
+    group_sizes: np.ndarray
+    basis: np.ndarray  # of the fixed effects, orthonormal: single draws are then a joint one
+    bounds: np.ndarray
+    classes: np.ndarray
+    strides: np.ndarray  # of each threshold's proposals
+    df0: float
+    S0: float
+
+
+class State(NamedTuple):
+    """The parameters, as views of one vector; or of several draws, along leading axes."""
+
+    effects: np.ndarray  # exactly 0 for a marker that is left out
+    variances: np.ndarray  # the prior variance of each effect
+    values: np.ndarray  # terms × lines
+    fixed: np.ndarray  # in `Problem.basis`
+    residual: np.ndarray  # each group's σ²
+    thresholds: np.ndarray  # the first is held, since the intercept is free
+    scale: np.ndarray  # of each term: the common variance, S of BayesA and BayesB, or σ² / λ²
+    inclusion: np.ndarray
+
+
+class Work(NamedTuple):
+    """What else a chain carries from sweep to sweep."""
+
+    y: np.ndarray
+    level: np.ndarray  # each record's fixed part
+    errors: np.ndarray
+    line_residual: np.ndarray  # each line's sum of precision × error
+    line_precision: np.ndarray
+
+
+class Model:
+    """A response and its terms, ready to sample."""
+
+    def __init__(self, response: Response, terms: Sequence[Term]) -> None:
+        self.response, self.terms = response, terms
+        self.n_lines = int(response.line.max()) + 1
+        edges = np.cumsum([0, *(len(term.columns) for term in terms)])
+        self.spans = [slice(*pair) for pair in zip(edges[:-1], edges[1:], strict=True)]
+        factor = np.linalg.qr(response.fixed * np.sqrt(response.weights)[:, None], "r")
+        self.from_basis = linalg.solve_triangular(factor, np.eye(len(factor))).T
+        self.thresholds, strides = _thresholds(response.classes)
+        sizes = np.bincount(response.groups) if response.n_records is None else [response.n_records]
+        sets = [np.zeros(len(t.columns)) if t.sets is None else t.sets for t in terms]
+        self.problem = Problem(
+            terms=np.array(list(map(_term_row, terms, self.spans)), _TERM),
+            addresses=_joined([term.columns.addresses for term in terms], np.int64),
+            levels=_joined([term.columns.levels.ravel() for term in terms], np.float32),
+            sets=_joined(sets, np.int64),
+            squares=np.array([self._squares(group) for group in range(len(sizes))]),
+            line=np.array(response.line, np.int64),
+            weights=np.array(response.weights, float),
+            groups=np.array(response.groups, np.int64),
+            group_sizes=np.array(sizes, float),
+            basis=np.ascontiguousarray(self.from_basis @ response.fixed.T),
+            bounds=np.array(response.bounds, float, order="C"),
+            classes=np.array(response.classes, np.int64),
+            strides=strides,
+            df0=float(response.df0),
+            S0=float(response.S0),
+        )
+        p, t = edges[-1], len(terms)
+        lengths = [p, p, t * self.n_lines, len(factor), len(sizes), len(strides), t, t]
+        self._cuts, self.size = np.cumsum(lengths[:-1]), int(sum(lengths))
+
+    def _squares(self, group: int) -> np.ndarray:
+        r = self.response
+        chosen = (r.groups == group) & (r.line >= 0)
+        weights = np.bincount(r.line[chosen], r.weights[chosen], self.n_lines)
+        return _joined([term.columns.squares(weights) for term in self.terms], float)
+
+    def unpack(self, vectors: np.ndarray) -> State:
+        state = State(*np.split(vectors, self._cuts, axis=-1))
+        shape = (*vectors.shape[:-1], len(self.terms), self.n_lines)
+        return state._replace(values=state.values.reshape(shape))
+
+    def start(self, scatter: np.random.Generator | None) -> tuple[np.ndarray, Work]:
+        """No effects, and variances at their priors' modes or scattered around them."""
+
+        def factor() -> float:
+            return 1.0 if scatter is None else scatter.lognormal(0, 0.5)
+
+        r, vector = self.response, np.zeros(self.size)
+        state = self.unpack(vector)
+        state.fixed[:] = self.problem.basis @ (r.weights * r.y)
+        state.residual[:] = 1 if r.classes.size else factor() * r.S0 / (r.df0 + 2)
+        state.thresholds[:] = self.thresholds
+        for t, (term, span) in enumerate(zip(self.terms, self.spans, strict=True)):
+            prior, row = term.prior, self.problem.terms[t]
+            if row["family"] == LAPLACE:
+                state.scale[t] = state.residual[0] / prior["lambda"] ** 2
+                state.variances[span] = 2 * state.scale[t]
+            else:
+                state.variances[span] = mode = factor() * prior["S0"] / (prior["df0"] + 2)
+                state.scale[t] = mode * (prior["df0"] + 2 if row["family"] == STUDENT else 1)
+            odds = factor() * prior["probIn"] / (1 - prior["probIn"]) if row["sparse"] else np.inf
+            state.inclusion[t] = 1 / (1 + 1 / odds)
+        level, lines = state.fixed @ self.problem.basis, np.zeros(self.n_lines)
+        return vector, Work(np.array(r.y, float), level, r.y - level, padded(lines), padded(lines))
+
+
+def _joined(parts: list[np.ndarray], dtype: Any) -> np.ndarray:
+    return np.concatenate([np.zeros(0, dtype), *parts]).astype(dtype, copy=False)
+
+
+def _term_row(term: Term, span: slice) -> tuple[Any, ...]:
+    model = term.prior["model"]
+    return (
+        span.start,
+        span.stop,
+        _FAMILIES.get(model, COMMON),
+        {"beta": BETA, "FIXED": HELD}.get(term.prior.get("type", ""), GAMMA),
+        term.columns.packed,
+        model in ("BayesB", "BayesC"),
+        *(term.prior.get(name, 0) for name in _NUMBERS),
+    )
+
+
+def _thresholds(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Normal quantiles of the classes' shares, and strides of about 2.4 conditional deviations."""
+    if not classes.size:
+        return np.zeros(0), np.zeros(0)
+    counts = np.bincount(classes)
+    thresholds = special.ndtri(counts.cumsum()[:-1] / classes.size)
+    information = counts * (0.3 + np.diff(np.r_[-np.inf, thresholds, np.inf]) ** -2)
+    return thresholds, 2.4 / np.sqrt(information[:-1] + information[1:])
+
+
+def class_scores(classes: np.ndarray) -> np.ndarray:
+    """A hidden value to start each ordinal record at: the normal score of its class."""
+    counts = np.bincount(classes)
+    if len(counts) > MOST_CLASSES:
+        raise InputError(
+            f"The trait has {len(counts)} distinct values, and an ordinal one may have "
+            f'{MOST_CLASSES}. Fit it with response_type="gaussian".'
+        )
+    return special.ndtri((counts.cumsum() - counts / 2) / classes.size)[classes]
