@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -139,6 +138,8 @@ class GenomicModel(RegressorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions, over the records that have a value and a genotyped line."""
+        from sklearn.metrics import r2_score  # slow to import
+
         lines, (values, labels) = self._lines(X), trait_values(y)
         line = locate_records(lines.joining_ids(y), len(lines), labels, len(values))
         known = (line >= 0) & ~np.isnan(values)

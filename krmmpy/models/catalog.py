@@ -23,6 +23,7 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "linsparse": ("LinSparse", {}),
     "lasso": ("Lasso", {}),
     "svr": ("SVR", {}),
+    "auto": ("Ensemble", {}),
 }
 
 

@@ -11,8 +11,9 @@ from krmmpy.kernels.coding import Design
 from krmmpy.kernels.functions import spread_of
 from krmmpy.models.base import GeneticValues
 from krmmpy.models.mixed.predictor import Solution, with_uncertainty
-from krmmpy.runtime.device import to_host
+from krmmpy.runtime.device import free_bytes, to_host
 from krmmpy.runtime.errors import InputError
+from krmmpy.runtime.memory import check_memory
 from krmmpy.runtime.storable import storable
 from krmmpy.solvers.average_information import fit_kernels
 from krmmpy.solvers.conditioning import Conditioning
@@ -97,6 +98,14 @@ class DensePredictor:
 
     def _conditioning(self, xp: ModuleType) -> Conditioning:
         if xp.__name__ not in self._conditioned:
+            n, kernels = len(self.estimate.dual), len(self.estimate.variances) - 1
+            needed, instead = (
+                8.0 * n**2 * (kernels + 1),
+                "Predict without them, or on a larger machine.",
+            )
+            check_memory(
+                needed, f"Computing standard errors from {n} lines", instead, free_bytes(xp)
+            )
             genetic = self._total(self.basis.among(xp).values())
             self._conditioned[xp.__name__] = Conditioning(
                 genetic, self.estimate.variances[-1], self.data
