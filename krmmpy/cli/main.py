@@ -1,5 +1,7 @@
 """The list of commands, and how a run ends."""
 
+import atexit
+import gc
 import shlex
 import signal
 import sys
@@ -43,8 +45,7 @@ def run(arguments: list[str] | None = None) -> None:
     """Exit with 0 on success, 2 on bad input, 130 or 143 when stopped, and otherwise 1."""
     if arguments is None:
         arguments = sys.argv[1:]
-        # Unwinding removes half-written files when a job scheduler ends the run.
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        _own_the_process()
     try:
         # A command finds its own command line, for the report, in `context.obj`.
         app(arguments, prog_name="krmmpy", obj=shlex.join(["krmmpy", *arguments]))
@@ -54,6 +55,14 @@ def run(arguments: list[str] | None = None) -> None:
         _fail(error, 1)
     except MemoryError as error:
         _fail(f"Out of memory. {error}", 1)
+
+
+def _own_the_process() -> None:
+    # Unwinding removes half-written files when a job scheduler ends the run.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Searching the libraries' objects for cycles, as they load and at exit, slows a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def _fail(reason: object, status: int) -> NoReturn:

@@ -102,6 +102,8 @@ def model_from(name: str, given: Mapping[str, Any]) -> "GenomicModel":
         if not equals or key in ("name", "seed"):
             raise InputError(f"--set takes a setting of the model as NAME=VALUE, not {setting!r}.")
         settings[key.strip().replace("-", "_")] = _value(text.strip())
+    if str(settings.get("kernel")).lower() == "precomputed":
+        raise InputError("The command line fits markers. Fit a supplied kernel from Python or R.")
     seed = secrets.randbits(31) if given.get("seed") is None else given["seed"]
     return make_model(name, seed, **settings)
 

@@ -46,6 +46,12 @@ def predict(
     reading = options.reading_options(context.params)
     genotypes = read_lines(geno, markers=fitted.panel_.names, **reading)
     fixed = None if conditions is None else read_phenotypes(conditions)
-    table = fitted.rank(genotypes, fixed=fixed, lower_is_better=lower_is_better)
+    try:
+        table = fitted.rank(genotypes, fixed=fixed, lower_is_better=lower_is_better)
+    except InputError:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        # Loading does not try the parts that only standard errors need.
+        raise InputError(f"{model} cannot predict, and may be damaged ({error!r}).") from error
     write_table(table, out)
     show(f"Ranked {len(table):,} lines in {out}. The best are {', '.join(table['id'][:5])}.")

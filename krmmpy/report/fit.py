@@ -14,7 +14,6 @@ from krmmpy.workflow.fitting import TraitFit
 from krmmpy.workflow.study import Study
 
 TOP_LINES, TOP_MARKERS, MOST_FIXED = 15, 8, 20
-SELECTED_SHARE = 0.1
 _OPTIONAL = ("h2", "h2_se", "h2_interval", "rate_decay", "solver", "convergence")
 
 
@@ -46,7 +45,7 @@ def trait_section(fit: TraitFit, folder: Path) -> dict[str, Any]:
     """All that the page says of one trait. It keeps no hold on the model."""
     model, table = fit.model, fit.table
     untested = table[~table["phenotyped"]]
-    selected = table["prediction"][: max(round(SELECTED_SHARE * len(table)), 1)]
+    selected = table["prediction"][: max(len(table) // 10, 1)]
     spread = table["prediction"].std() or fit.observed.std()
     return {
         **{name: getattr(model, f"{name}_", None) for name in _OPTIONAL},
@@ -63,7 +62,6 @@ def trait_section(fit: TraitFit, folder: Path) -> dict[str, Any]:
         "weighted": fit.trait.weights is not None,
         "mean": table["prediction"].mean(),
         "scale": 10 * spread,
-        "n_selected": len(selected),
         "gain": selected.mean() - table["prediction"].mean(),
         "top": _candidates(table, fit),
         "top_untested": _candidates(untested, fit),

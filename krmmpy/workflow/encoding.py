@@ -27,7 +27,7 @@ class Encoder:
         self._seen: dict[int, tuple[int, Any]] = {}
 
     def encode(self, value: Any) -> Any:
-        if isinstance(value, np.generic):
+        if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
             return {"float": str(value)}
@@ -149,8 +149,8 @@ class Decoder:
             raise ValueError("it refers to an array twice, or not by number")
         self._read.add(body)
         array = self._read_array(body)
-        if array.dtype.kind not in _PLAIN_KINDS:
-            raise ValueError(f"it holds an array of {array.dtype}")
+        if array.dtype.kind not in _PLAIN_KINDS or array.ndim == 0:
+            raise ValueError(f"it holds an array of {array.dtype} and shape {array.shape}")
         return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 

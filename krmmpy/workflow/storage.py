@@ -17,6 +17,7 @@ from krmmpy.data.dosages import store_dosages
 from krmmpy.data.genotypes import Genotypes
 from krmmpy.models.base import GenomicModel
 from krmmpy.models.inputs import MarkerPanel
+from krmmpy.models.mixed.supplied import KernelPanel
 from krmmpy.runtime import progress
 from krmmpy.runtime.errors import InputError
 from krmmpy.runtime.files import FilePath, replacing
@@ -115,19 +116,23 @@ def _model(archive: zipfile.ZipFile, manifest: dict[str, Any], size: int) -> Any
     model = Decoder(read_array).decode(manifest["model"])
     if type(model) not in STORABLE.values() or not _is_fitted(model):
         raise ValueError("it holds no fitted model")
-    if isinstance(model, GenomicModel) and isinstance(model.panel_, MarkerPanel):
+    if isinstance(model, GenomicModel) and not isinstance(model.panel_, KernelPanel):
         _try_out(model, model.panel_)
     return model
 
 
 def _try_out(model: GenomicModel, panel: MarkerPanel) -> None:
-    """Rank one line without calls, so that parts that do not fit together fail here and now."""
-    line: Any = store_dosages(np.full((1, len(panel.used)), np.nan))
+    """Predict one line without calls, so that parts that do not fit together fail here and now.
+
+    Standard errors are left out: they can cost as much as the fit.
+    """
+    (width,) = panel.used.shape
+    line: Any = store_dosages(np.full((1, width), np.nan))
     if panel.names is not None:
         marker_map = None if panel.map is None else panel.map.copy()
         line = Genotypes(line, pd.Index(["line"]), panel.names, marker_map)
     with warnings.catch_warnings(action="ignore"), progress.shown_by(None):
-        model.rank(line)
+        model.predict(line)
 
 
 def _is_fitted(model: Any) -> bool:

@@ -46,7 +46,8 @@ def validate(
     method = f"{count}-fold cross-validation"
     try:
         if shortcut and hasattr(model, "leave_one_out"):
-            method = "leave-one-out, with the variances of the full fit"
+            kind = "" if model.solver_ == "exact" else "approximate "
+            method = f"{kind}leave-one-out, with the variances of the full fit"
             predicted = model.leave_one_out()["predicted"]
         else:
             if shortcut:

@@ -127,6 +127,7 @@ def test_a_stray_cell_matters_only_in_a_column_that_is_used(krmmpy, trial):
         ("--trait yield --model blup", "must be one of"),
         ("--trait yield --set colour=red", "no setting 'colour'"),
         ("--trait yield --set effects", "NAME=VALUE"),
+        ("--trait yield --set kernel=precomputed", "supplied kernel"),
         ("--trait yield --folds 1", "at least 2"),
         ("--trait yield --se-column site", "needs a positive number"),
         ("--trait yield,height --se-column se", "for each trait"),

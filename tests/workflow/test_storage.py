@@ -85,6 +85,12 @@ def test_a_loaded_model_is_the_same_model(tmp_path, name, markers):
     assert saved(again) == (tmp_path / "m.krmm").read_bytes()
 
 
+def test_a_model_of_a_supplied_kernel_survives():
+    kernel = X.fillna(1) @ X.fillna(1).T
+    model = kp.GBLUP(kernel="precomputed").fit(kernel, Y[:25])
+    pd.testing.assert_frame_equal(loaded(saved(model)).rank(kernel), model.rank(kernel))
+
+
 def test_a_new_process_finds_the_classes(tmp_path, data):
     (tmp_path / "m.krmm").write_bytes(data)
     code = "import krmmpy, sys; print(krmmpy.load(sys.argv[1]).h2_)"
@@ -189,4 +195,4 @@ def test_parts_that_do_not_fit_together_are_refused():
     # In a process of its own, where a loop that strays outside an array can crash.
     command = [sys.executable, "-m", "verification.model_files", "gblup", "rkhs"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout == "0 faults, 0 to review\n", done.stderr
