@@ -1,9 +1,9 @@
 """Lines × markers dosages without labels: hard calls at two bits each, anything else as floats."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -27,14 +27,19 @@ class MarkerSummary:
     highest: float
 
 
+class Source(NamedTuple):
+    """Where lines taken from `Dosages.shared` came from."""
+
+    whole: "Dosages"
+    memo: dict[str, Any]  # work done on the whole
+    rows: np.ndarray
+
+
 @dataclass(eq=False)
 class Dosages(ABC):
     """What both stores offer. Neither is changed once it is built."""
 
-    # Set by `shared`: a memo for work on all lines, and which of those lines these are.
-    source: "tuple[Dosages, dict[Any, Any], np.ndarray] | None" = field(
-        default=None, init=False, repr=False
-    )
+    source: Source | None = field(default=None, init=False, repr=False)
 
     @property
     @abstractmethod
@@ -73,13 +78,13 @@ class Dosages(ABC):
             return self
         taken = self._take_lines(rows)
         if self.source:
-            taken.source = (*self.source[:2], self.source[2][rows])
+            taken.source = self.source._replace(rows=self.source.rows[rows])
         return taken
 
     def shared(self) -> "Dosages":
         """The same dosages, such that marker products are computed once for all their subsets."""
-        copy = self.take_markers(np.arange(self.shape[1]))
-        copy.source = (self, {}, np.arange(self.shape[0]))
+        copy = replace(self)
+        copy.source = Source(self, {}, np.arange(self.shape[0]))
         return copy
 
     def marker_spans(self) -> list[slice]:

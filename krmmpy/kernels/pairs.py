@@ -22,7 +22,7 @@ class Pairs:
         self.coding, self.left, self.right, self.xp = coding, left, right, xp
 
     def products_of(self, coding: Coding) -> Any:
-        left, right = Design(self.left, coding), self.right and Design(self.right, coding)
+        left, right = Design(self.left, coding), Design(self.right, coding) if self.right else None
         return inner_products(left, right) if self.xp is np else gpu_products(self.xp, left, right)
 
     @cached_property

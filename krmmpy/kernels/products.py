@@ -5,11 +5,13 @@ missing call as a heterozygote), each marker's centring c, and a sparse D that t
 at the missing calls. S·Sᵀ is counted exactly, and does not depend on which lines are in training.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.linalg import get_blas_funcs
 
-from krmmpy.data.dosages import Dosages, PackedDosages
+from krmmpy.data.dosages import DenseDosages, Dosages, PackedDosages, Source
 from krmmpy.data.packing import MISSING
 from krmmpy.kernels import lookup
 from krmmpy.kernels.coding import Coding, Design
@@ -34,8 +36,13 @@ def inner_products(
     """
     if _countable(left) and (right is None or _countable(right)):
         return _counted_products(left, right)
-    if _memo(left, right) is not None and _complete(left.dosages):
-        return _recentred_products(left, right or left)
+    source = _common_source(left, right)
+    if (
+        source
+        and isinstance(source.whole, DenseDosages)
+        and source.whole.summary.call_rate.min() == 1
+    ):
+        return _recentred_products(left, right or left, source.whole.summary.mean)
     return _blas_products(left, right, dtype)
 
 
@@ -112,10 +119,10 @@ class _Split:
 def _counted_products(left: Design, right: Design | None) -> np.ndarray:
     ours = _Split(left)
     theirs = ours if right is None else _Split(right)
-    if _memo(left, right) is None:
-        products = _sign_products(ours.dosages, right and theirs.dosages, ours.signs)
+    if _common_source(left, right):
+        products = _shared_products(left, right or left, _additive_sign_products)
     else:
-        products = _shared_sign_products(left, right)
+        products = _sign_products(ours.dosages, theirs.dosages if right else None, ours.signs)
     rows = lookup.multiply(ours.dosages, ours.signs, theirs.centring)
     columns = rows if right is None else lookup.multiply(theirs.dosages, ours.signs, ours.centring)
     add_outer_sum(products, rows + ours.centring @ theirs.centring, columns)
@@ -143,47 +150,40 @@ def _sign_products(left: Dosages, right: Dosages | None, signs: np.ndarray) -> n
     return sign_products(planes[0], None if right is None else planes[1], shape)
 
 
-def _memo(left: Design, right: Design | None) -> dict | None:
-    """Where both sides' common source keeps its products, if they are plainly additive."""
+def _additive_sign_products(left: Dosages, right: Dosages | None, _: object) -> np.ndarray:
+    return _sign_products(left, right, np.tile(_ADDITIVE_SIGNS, (left.shape[1], 1)))
+
+
+def _common_source(left: Design, right: Design | None) -> Source | None:
+    """The shared dosages that both sides were taken from, if they are coded plainly additive."""
     ours, theirs, coding = left.dosages.source, (right or left).dosages.source, left.coding
     plain = coding.bend is None and np.array_equal(coding.slope, coding.used)
-    return ours[1] if ours and theirs and ours[1] is theirs[1] and plain else None
+    return ours if ours and theirs and ours.memo is theirs.memo and plain else None
 
 
-def _complete(dosages: Dosages) -> bool:
-    assert dosages.source
-    return bool((dosages.source[0].summary.call_rate == 1).all())
-
-
-def _shared_block(left: Design, right: Design, products: np.ndarray) -> np.ndarray:
+def _shared_products(left: Design, right: Design, product: Callable[..., np.ndarray]) -> np.ndarray:
+    """The block of the source's `product(whole, whole, markers)` for these lines and markers."""
     assert left.dosages.source and right.dosages.source
-    return products[left.dosages.source[2]].take(right.dosages.source[2], axis=1)
-
-
-def _shared_sign_products(left: Design, right: Design | None) -> np.ndarray:
-    assert left.dosages.source
-    whole, memo, _ = left.dosages.source
-    signs = np.tile(_ADDITIVE_SIGNS, (left.shape[1], 1))
-    if "signs" not in memo:
-        memo["signs"] = _sign_products(whole, None, signs)
-    products = _shared_block(left, right or left, memo["signs"])
+    whole, memo, rows = left.dosages.source
+    if "products" not in memo:
+        memo["products"] = product(whole, None, slice(None))
+    block = memo["products"][rows].take(right.dosages.source.rows, axis=1)
     if (unused := np.flatnonzero(~left.coding.used)).size:
-        theirs = right and right.dosages.take_markers(unused)
-        products -= _sign_products(left.dosages.take_markers(unused), theirs, signs[unused])
-    return products
+        ours = left.dosages.take_markers(unused)
+        block -= product(
+            ours, None if right is left else right.dosages.take_markers(unused), unused
+        )
+    return block
 
 
-def _recentred_products(left: Design, right: Design) -> np.ndarray:
-    """For complete dosages: shift the source's centred products to the training means."""
-    assert left.dosages.source
-    whole, memo, _ = left.dosages.source
-    coding, means = left.coding, whole.summary.mean
-    if "centred" not in memo:
-        overall = Design(whole, Coding(means, np.ones_like(means)))
-        memo["centred"] = _blas_products(overall, None, np.float64)
-    products, shift = _shared_block(left, right, memo["centred"]), means - coding.mean
-    if (unused := np.flatnonzero(~coding.used)).size:
-        rest = Coding(means[unused], np.ones(len(unused)))
-        ours, theirs = (Design(side.dosages.take_markers(unused), rest) for side in (left, right))
-        products -= _blas_products(ours, theirs, np.float64)
-    return add_outer_sum(products, left @ shift - shift**2 @ coding.slope, right @ shift)
+def _recentred_products(left: Design, right: Design, means: np.ndarray) -> np.ndarray:
+    """For complete dosages: shift the products about the source's means to the training means."""
+
+    def product(ours: Dosages, theirs: Dosages | None, markers: np.ndarray | slice) -> np.ndarray:
+        coding = Coding(means[markers], np.ones(ours.shape[1]))
+        return _blas_products(
+            Design(ours, coding), Design(theirs, coding) if theirs else None, float
+        )
+
+    products, shift = _shared_products(left, right, product), means - left.coding.mean
+    return add_outer_sum(products, left @ shift - shift**2 @ left.coding.slope, right @ shift)

@@ -58,7 +58,7 @@ def kernel_of(fields: Mapping[str, Any]) -> Kernel:
 def design_matrix(name: str, values: Any, rows: int, columns: int | None = None) -> np.ndarray:
     """A finite matrix of that shape; a vector is one column, and None a column of ones."""
     try:
-        matrix = np.ones(rows) if values is None else np.asarray(values, float)
+        matrix: np.ndarray = np.ones(rows) if values is None else np.asarray(values, float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a matrix of numbers: {error}.") from error
     if matrix.ndim < 2:

@@ -125,8 +125,11 @@ class MarkerPanel:
         if self.call_range is None:
             return
         lowest, highest = self.call_range
-        # A few training calls may lack a genotype by chance; thousands do not.
-        if self.used.sum() >= 20 and (summary.lowest < min(lowest, 0) or summary.highest > highest):
+        # A few training calls may lack a genotype by chance; thousands do not. Imputed
+        # dosages may overshoot a little.
+        if self.used.sum() >= 20 and (
+            summary.lowest < min(lowest, 0) - 0.5 or summary.highest > highest + 0.5
+        ):
             raise InputError(
                 f"These genotypes run from {summary.lowest:g} to {summary.highest:g}, but the "
                 f"model was trained on calls from {lowest:g} to {highest:g}. Give both the same "

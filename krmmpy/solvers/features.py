@@ -28,7 +28,8 @@ class FeatureSpace:
     def __init__(self, rows: Rows, data: LineData, root: np.ndarray | None = None) -> None:
         self._rows, self._data, self._root = rows, data, root
         n, width = len(data.between), rows(slice(0, 1)).shape[1]
-        products, projected = np.zeros((width, width), order="F"), 0.0
+        products = np.zeros((width, width), order="F")
+        projected = np.zeros((width, len(data.triangle)))
         with progress.task("Summing over lines", n) as advance:
             for lines in spans(n, BATCH):
                 block = rows(lines)
