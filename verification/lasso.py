@@ -29,6 +29,9 @@ def main(populations: int = 15) -> bool:
                 for whole_path in (False, True)
             )
             excess.append(whole[min(short.argmin(), len(whole) - 1)] / whole.min() - 1)
+            if excess[-1]:
+                steps = f"step {short.argmin()} of {len(short)}, not {whole.argmin()}"
+                print(f"{scenario}, seed {seed}: {steps}, {excess[-1]:.4%} more error", flush=True)
             tried.append(len(short) / len(whole))
     print(f"The penalty differed for {np.count_nonzero(excess)} of {len(excess)} traits.")
     print(f"Its error was at worst {max(excess):.3%} above the least.")

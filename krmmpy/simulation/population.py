@@ -10,7 +10,7 @@ from krmmpy.data.dosages import BLOCK_VALUES, PackedDosages
 from krmmpy.data.genotypes import Genotypes
 from krmmpy.data.packing import pack_by_line
 from krmmpy.runtime import progress
-from krmmpy.runtime.compiled import spans, thread_map
+from krmmpy.runtime.compiled import spans, thread_count, thread_map
 from krmmpy.runtime.errors import InputError, whole_number
 from krmmpy.runtime.memory import check_memory
 from krmmpy.simulation.meiosis import alleles, breed, drift, keep_loci
@@ -86,8 +86,9 @@ def simulate_population(
     if n_sires > n_dams:
         raise InputError(f"Each dam has one mate, so {n_sires} sires need as many dams.")
     n, width = n_train + n_test, n_markers + n_loci
+    each_thread = width * (0.1 * n + 0.8 * (n_sires + n_dams) + 1000)
     check_memory(
-        width * (0.4 * n + 3 * (n_sires + n_dams) + 1500) + 400 * (n + n_dams),
+        width * n / 4 + min(thread_count(), CHROMOSOMES) * each_thread + 400 * (n + n_dams),
         f"Simulating {n:,} lines × {n_markers:,} markers",
         "Ask for fewer lines or markers.",
     )

@@ -17,7 +17,7 @@ from krmmpy.data.dosages import PackedDosages
 from krmmpy.data.records import Records
 from krmmpy.kernels.coding import Design
 from krmmpy.runtime import progress
-from krmmpy.runtime.compiled import thread_count, thread_map
+from krmmpy.runtime.compiled import blas, thread_count, thread_map
 from krmmpy.runtime.memory import check_memory, free_memory
 from krmmpy.solvers.lasso_fold import STEPS, STRIDE, Fold
 from krmmpy.solvers.lasso_path import Path
@@ -53,7 +53,7 @@ def cross_validate(design: Design, records: Records, folds: np.ndarray, whole_pa
     fits = [Fold(design, records, folds != fold) for fold in range(-1, folds.max() + 1)]
 
     def run(label: str, job: Callable[[Fold], None]) -> Curve:
-        with progress.task(label, len(fits)) as advance:
+        with progress.task(label, len(fits)) as advance, blas().limit(limits=1):
 
             def one(fit: Fold) -> None:
                 job(fit)

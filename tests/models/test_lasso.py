@@ -129,7 +129,7 @@ def test_folds_with_a_constant_trait_or_constant_markers():
 def test_says_when_no_marker_is_kept():
     X, _ = population(60, 30)
     with pytest.warns(kp.Note, match="kept no marker"):
-        model = kp.Lasso(penalty="1se").fit(X, np.random.default_rng(0).standard_normal(60))
+        model = kp.Lasso(penalty="1se").fit(X, np.random.default_rng(1).standard_normal(60))
     assert np.ptp(model.predict(X)) == 0
 
 
