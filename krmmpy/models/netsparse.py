@@ -5,12 +5,13 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from krmmpy.data.dosages import Dosages
 from krmmpy.data.records import Records
 from krmmpy.kernels.coding import Coding, Design
 from krmmpy.models.base import GeneticValues, GenomicModel
-from krmmpy.runtime.errors import InputError, note, one_of, whole_number
+from krmmpy.runtime.errors import InputError, note, one_of, positive_number, whole_number
 from krmmpy.runtime.memory import check_memory
 from krmmpy.runtime.storable import storable
 from krmmpy.samplers.chains import chain_generators, chain_threads
@@ -56,7 +57,10 @@ class _SparseModel(GenomicModel):
         self.prior_ = self._prior()
         trait, self.trait_unit_ = Trait.standardised(records, self.prior_ == "published")
         posterior = self._sample(dosages, trait)
-        self._keep(posterior, Coding.additive(dosages))
+        self.parts_, self.n_iter_ = posterior.parts, posterior.iterations
+        self.convergence_, self.parameter_convergence_ = posterior.predictions, posterior.parameters
+        self._keep_variances(posterior.trace, dosages, float(records.weights.mean()))
+        self._keep_markers(posterior.means)
         if not self.convergence_.converged:
             limit = "max_iter" if self.n_iter is None and not self._uses_pymc() else "n_iter"
             self.convergence_.remedy = f"They ran {self.n_iter_} iterations: raise {limit}."
@@ -85,18 +89,20 @@ class _SparseModel(GenomicModel):
             stride, windows = 1, [range(count)]
         return sample(chains, stride, windows, n_draws, threads)
 
-    def _keep(self, posterior: Posterior, additive: Coding) -> None:
-        unit, means = self.trait_unit_, posterior.means
-        self.parts_, self.n_iter_ = posterior.parts, posterior.iterations
-        self.convergence_, self.parameter_convergence_ = posterior.predictions, posterior.parameters
-        variances = ["genetic", "additive", "dominance", "epistatic", "residual"]
-        variances = [name for name in variances if name in posterior.trace]
-        self.trace_ = posterior.trace.reset_index()
-        self.trace_[variances] *= unit**2
-        self.variance_components_ = self.trace_[variances].mean()
-        self.h2_ = float(self.trace_["h2"].mean())
-        self.h2_interval_ = self.trace_["h2"].quantile([0.025, 0.975]).tolist()
-        effects = unit * spread_out(means["effects"], additive) * self.parts_[0].coding.slope
+    def _keep_variances(self, trace: pd.DataFrame, dosages: Dosages, weight: float) -> None:
+        parts = ["additive", "dominance", "epistatic"] if self.prior_ == "adaptive" else []
+        self.trace_ = trace = trace.reset_index()
+        trace[["genetic", *parts, "residual"]] *= self.trait_unit_**2
+        trace["residual"] *= weight
+        self.variance_components_ = trace[[*(parts or ["genetic"]), "residual"]].mean()
+        self.h2_ = float(trace["h2"].mean())
+        self.h2_interval_ = trace["h2"].quantile([0.025, 0.975]).tolist()
+        norms = Design(dosages, self.parts_[0].coding).squared_norms()
+        self.marker_variance_ = float(trace["genetic"].mean() / norms.mean())
+
+    def _keep_markers(self, means: dict[str, np.ndarray]) -> None:
+        additive = self.parts_[0].coding
+        effects = self.trait_unit_ * spread_out(means["effects"], additive) * additive.slope
         self.marker_effects_ = self.panel_.series(effects, "effect")
         inclusion = spread_out(means["inclusion"], additive)
         self.inclusion_probabilities_ = self.panel_.series(inclusion, "inclusion")
@@ -120,20 +126,26 @@ class _SparseModel(GenomicModel):
         if not uncertainty:
             return GeneticValues(draws.mean(axis=1))
         se = draws.std(axis=1, ddof=1)
-        reliability = (1 - se**2 / self.variance_components_["genetic"]).clip(0)
-        lower, upper = _interval(draws, 0.95)
-        return GeneticValues(draws.mean(axis=1), se, reliability, {"lower": lower, "upper": upper})
+        # Scaled by the line's own markers, so that one with few calls is not taken for well known.
+        prior = self.marker_variance_ * Design(dosages, self.parts_[0].coding).squared_norms()
+        reliability = 1 - np.divide(se**2, prior, np.ones_like(se), where=prior > se**2)
+        columns = dict(zip(("lower", "upper"), _interval(draws, 0.95), strict=True))
+        if self.prior_ == "adaptive":
+            additive = self.parts_[0].values(dosages, False)[:, 0]
+            columns["breeding_value"] = self.trait_unit_ * additive
+        return GeneticValues(draws.mean(axis=1), se, reliability, columns)
 
     def predict_draws(self, X: Any) -> np.ndarray:
         """Posterior draws of each line's genetic value: lines × draws, one chain after another."""
         return np.vstack([self._draws(batch) for batch in self._batches(self._lines(X))])
 
-    def predict_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
-        """Lines × 2: credible limits of each line's expected value, on the scale of `predict`."""
-        if not 0 < level < 1:
+    def predict_interval(self, X: Any, level: float = 0.95) -> pd.DataFrame:
+        """`lower` and `upper` credible limits around `predict(X)`, for the genetic value alone."""
+        if positive_number("level", level) >= 1:
             raise InputError(f"level must lie between 0 and 1, not {level!r}.")
-        limits = [_interval(self._draws(batch), level) for batch in self._batches(self._lines(X))]
-        return np.hstack(limits).T + self.fixed_coefficients_[0]
+        lines = self._lines(X)
+        limits = np.hstack([_interval(self._draws(b), level) for b in self._batches(lines)])
+        return pd.DataFrame(limits.T + self.fixed_coefficients_[0], lines.ids, ["lower", "upper"])
 
 
 def _interval(draws: np.ndarray, level: float) -> np.ndarray:

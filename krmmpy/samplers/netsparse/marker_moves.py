@@ -33,7 +33,7 @@ from krmmpy.samplers.netsparse.slab import evidence
 from krmmpy.samplers.netsparse.trait import PAPER_SPREAD, Trait
 
 FLIPS = 40  # about how many included markers one scan tries to remove
-BLOCK_DIVISOR = 25  # a block holds up to this fraction of the included markers
+BLOCK_SHARE, LARGEST_BLOCK = 0.04, 32  # of the included markers
 
 
 @lean
@@ -166,6 +166,11 @@ def _propose_block(
 
 
 @lean
+def _largest_block(count: int) -> int:
+    return min(1 + int(BLOCK_SHARE * count), LARGEST_BLOCK)
+
+
+@lean
 def resize(
     rng: Generator, net: Network, trial: Network, chosen: Selection, trait: Trait, birth: bool
 ) -> bool:
@@ -174,9 +179,9 @@ def resize(
     The prior of the block's markers cancels the chance of picking them.
     """
     count, available = net.state.count, net.state.size
-    size = 1 + below(rng, 1 + count // BLOCK_DIVISOR)
+    size = 1 + below(rng, _largest_block(count))
     new_count = count + size if birth else count - size
-    if not 0 <= new_count <= available or size > 1 + new_count // BLOCK_DIVISOR:
+    if not 0 <= new_count <= available or size > _largest_block(new_count):
         return False
     for k in range(size):
         if birth:
@@ -188,7 +193,7 @@ def resize(
     assign(trial, net)
     trial.state.count = new_count
     log_ratio = _rescale_inputs(trial, shrink if birth else 1 / shrink)
-    log_ratio += np.log((1 + count // BLOCK_DIVISOR) / (1 + new_count // BLOCK_DIVISOR))
+    log_ratio += np.log(_largest_block(count) / _largest_block(new_count))
     if birth:
         log_ratio += _propose_block(rng, net, chosen, trait, size, shrink, birth)
     add_slots(trial, chosen, fewer, fewer + size, 1.0 if birth else -1.0)

@@ -11,6 +11,7 @@ from krmmpy.samplers.netsparse.loops import Generator, accepts, lean, record
 
 PAPER_SPREAD = 2.0  # of the paper's half-normal priors
 NOISE_RATE = 0.05  # of the adaptive model's exponential prior on the precision
+GRID = 2.0**14  # steps to a standard deviation
 
 
 class Trait(NamedTuple):
@@ -33,7 +34,7 @@ class Trait(NamedTuple):
         unit = float(np.sqrt(weights @ y**2 / (len(y) - len(basis))))
         if unit <= 1e-12 * np.abs(records.y).max():
             raise InputError("The fixed effects explain the whole trait: nothing is left to fit.")
-        y /= unit
+        y = np.rint(y / unit * GRID) / GRID  # chains amplify rounding, which varies with the units
         by_line = np.bincount(records.line, weights)
         target = padded(np.bincount(records.line, weights * y) / by_line)
         noise = record(precision=2.0, total_weight=float(len(y)), published=published)
