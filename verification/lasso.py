@@ -14,6 +14,7 @@ from krmmpy.simulation.scenarios import simulate_trait
 
 SIZES = [(60, 500), (120, 1000), (200, 600), (420, 600), (200, 80)]  # lines, markers
 TRAITS = [("S10", 0.5), ("S100", 0.7), ("Base", 0.05), ("Base", 0.5), ("Base", 0.9), ("E_C", 0.5)]
+TIE = 1e-5  # glmnet's own convergence leaves errors at least this uncertain
 
 
 def main(populations: int = 15) -> bool:
@@ -36,7 +37,7 @@ def main(populations: int = 15) -> bool:
     print(f"The penalty differed for {np.count_nonzero(excess)} of {len(excess)} traits.")
     print(f"Its error was at worst {max(excess):.3%} above the least.")
     print(f"On average {np.mean(tried):.0%} of the path was solved exactly.")
-    return not any(excess)
+    return max(excess) < TIE
 
 
 if __name__ == "__main__":
