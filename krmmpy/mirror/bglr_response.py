@@ -43,14 +43,14 @@ class Rows:
             raise InputError("An ordinal response takes no bounds (a, b) and no groups.")
 
         def column(name: str, entries: Any) -> pd.Series:
-            frame = per_record(name, entries, labels, len(values))
+            frame = per_record(name, entries, labels, len(given))
             if frame is None or frame.shape[1] != 1:
                 raise InputError(f"{name} must have one value for each row of y.")
             return frame.iloc[:, 0]
 
         def numbers(name: str, entries: Any, default: float) -> np.ndarray:
             if entries is None:
-                return np.full(len(values), default)
+                return np.full(len(given), default)
             return _floats(name, column(name, entries))
 
         low, high = (

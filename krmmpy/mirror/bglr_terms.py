@@ -57,6 +57,7 @@ def named_terms(ETA: Any) -> dict[str, Mapping[str, Any]]:
 def read_terms(ETA: Any, rows: Rows, r2: float) -> list[Element]:
     specs, elements = named_terms(ETA), []
     for name, spec in specs.items():
+        share = r2 / len(specs) if spec.get("R2") is None else spec["R2"]
         try:
             model = one_of(
                 "model", spec.get("model"), ("FIXED", *MODELS, "RKHS", "BRR_sets", "BRR_sparse")
@@ -65,7 +66,7 @@ def read_terms(ETA: Any, rows: Rows, r2: float) -> list[Element]:
             if model == "FIXED":
                 _read_fixed(element, rows)
             else:
-                _read_random(element, rows, proportion("R2", spec.get("R2") or r2 / len(specs)), r2)
+                _read_random(element, rows, proportion("R2", share), r2)
         except ValueError as error:
             raise InputError(f"Term {name} of ETA: {error}") from error
         if unused := sorted(spec.keys() - _OPTIONS - element.fields.keys()):
