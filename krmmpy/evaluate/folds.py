@@ -1,21 +1,22 @@
 """Out-of-fold predictions, with all of a line's records kept in one fold."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Collection
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from krmmpy.data.genotypes import Genotypes, text_labels
+from krmmpy.evaluate.holdout import Holdout, sharing_products, without_notes
 from krmmpy.models.base import GenomicModel
 from krmmpy.runtime import progress
-from krmmpy.runtime.errors import Note
+from krmmpy.runtime.parallel import as_finished
+
+__all__ = ["assign_folds", "out_of_fold", "sharing_products", "without_notes"]
 
 
-def assign_folds(ids: list[str], count: int, seed: int = 0) -> pd.Series:
+def assign_folds(ids: Collection[Any], count: int, seed: Any = 0) -> pd.Series:
     """Each line's fold, from 0, at random and in near-equal numbers. File order plays no part."""
     folds = np.random.default_rng(seed).permutation(len(ids)) % count
     return pd.Series(folds, sorted(ids), name="fold")
@@ -29,6 +30,7 @@ def out_of_fold(
     *,
     fixed: pd.DataFrame | None = None,
     sample_weight: pd.Series | None = None,
+    n_jobs: int | None = None,
 ) -> pd.Series:
     """Predict each line in `folds` from a copy of `model` that saw no record of its fold.
 
@@ -36,29 +38,22 @@ def out_of_fold(
     leaves out always train. With `fixed`, each fold trains under other average conditions, so its
     predictions are shifted until those of all phenotyped lines have the mean of `y`.
     """
-    record_folds = folds.reindex(text_labels(y.index)).to_numpy()
-    trained = genotypes.ids.isin(text_labels(y.dropna().index))
-    groups, parts = folds.groupby(folds).groups, []
+    holdout = Holdout(genotypes, text_labels(y.index), fixed, share=bool(genotypes.dosages.source))
+    groups, parts = list(folds.groupby(folds).groups.values()), []
+    job = partial(_predict_fold, model, y.to_numpy(float, na_value=np.nan), sample_weight)
     with progress.task("Cross-validating", len(groups)) as advance, without_notes():
-        for fold, ids in groups.items():
-            hidden = y.mask(record_folds == fold)
-            fitted = clone(model).fit(genotypes, hidden, fixed=fixed, sample_weight=sample_weight)
-            if fixed is None:
-                parts.append(pd.Series(fitted.predict(genotypes[ids]), ids))
-            else:
-                every = pd.Series(fitted.predict(genotypes), genotypes.ids)
-                parts.append(every[ids] - every[trained].mean() + y.mean())
+        for _, predicted in as_finished(job, holdout, groups, n_jobs):
+            parts.append(predicted)
             advance(1)
     return pd.concat(parts).reindex(folds.index).rename("predicted")
 
 
-def sharing_products(genotypes: Genotypes) -> Genotypes:
-    """The same genotypes, such that fits to subsets of them compute marker products once."""
-    return replace(genotypes, dosages=genotypes.dosages.shared())
-
-
-@contextmanager
-def without_notes() -> Iterator[None]:
-    """For work that would only repeat what the main fit has said."""
-    with warnings.catch_warnings(action="ignore", category=Note):
-        yield
+def _predict_fold(
+    model: GenomicModel, y: np.ndarray, weights: Any, holdout: Holdout, ids: pd.Index
+) -> pd.Series:
+    hidden, rows = np.where(holdout.ids.isin(ids), np.nan, y), holdout.X.ids.get_indexer(ids)
+    if holdout.fixed is None:
+        return pd.Series(holdout.predict(model, hidden, weights, rows), ids)
+    every = holdout.predict(model, hidden, weights, np.arange(len(holdout.X)))
+    trained = holdout.X.ids.isin(holdout.ids[~np.isnan(y)])
+    return pd.Series(every[rows] - every[trained].mean() + np.nanmean(y), ids)

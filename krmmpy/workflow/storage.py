@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import os
 import warnings
 import zipfile
@@ -108,10 +109,13 @@ def _manifest(archive: zipfile.ZipFile, size: int) -> dict[str, Any]:
 def _model(archive: zipfile.ZipFile, manifest: dict[str, Any], size: int) -> Any:
     def read_array(number: int) -> np.ndarray:
         with archive.open(f"{number}.npy") as member:
-            array = np.lib.format.read_array(member, allow_pickle=False)
-            if member.read(1) or max((array.size, *array.shape)) > size:
+            np.lib.format.read_magic(member)
+            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+            held = archive.getinfo(member.name).file_size - member.tell()
+            if math.prod(shape) * dtype.itemsize != held or math.prod(filter(None, shape)) > size:
                 raise ValueError(f"array {number} does not have the size that it states")
-        return array
+            member.seek(0)
+            return np.lib.format.read_array(member, allow_pickle=False)
 
     model = Decoder(read_array).decode(manifest["model"])
     if type(model) not in STORABLE.values() or not _is_fitted(model):
