@@ -8,7 +8,7 @@ import pickle
 import tempfile
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -45,7 +45,7 @@ def parallel_map(
 
 def as_finished(
     job: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item], n_jobs: Any = None
-) -> Iterator[tuple[int, Result]]:
+) -> Generator[tuple[int, Result], None, None]:
     """Yield each item's position and `job(shared, item)`, as soon as that job ends.
 
     `job` and `shared` go to each worker once, and what a job caches on `shared` serves that
