@@ -133,10 +133,6 @@ class Design:
         spans = self.dosages.marker_spans()
         return np.concatenate([np.einsum("ji,ji->j", self.block(m), other.block(m)) for m in spans])
 
-    def spread(self, norms: np.ndarray) -> float:
-        """The sum of the covariates' variances among the lines, given `squared_norms`."""
-        return float(norms.mean() - np.sum(self.project(np.full(len(norms), 1 / len(norms))) ** 2))
-
     def squared_norms(self) -> np.ndarray:
         """Each line's sum of squared covariates."""
         if isinstance(self.dosages, PackedDosages):

@@ -34,6 +34,7 @@ class Kernel:
     scale: float = 1.0
     offset: float = 0.0
     coding: Coding | None = None
+    less_linear: float = 0.0  # how much of the linear kernel is taken off
 
     @classmethod
     def nonlinear(
@@ -54,6 +55,11 @@ class Kernel:
         )
 
     def __call__(self, pairs: Pairs) -> Any:
+        if self.less_linear:
+            return -self.less_linear * pairs.products + self._whole(pairs)
+        return self._whole(pairs)
+
+    def _whole(self, pairs: Pairs) -> Any:
         decay = self.rate_decay / len(pairs.coding.mean)
         match self.kind:
             case "linear":

@@ -59,7 +59,8 @@ class Pairs:
         return left[:, None] + right
 
     def _distances_of(self, coding: Coding) -> Any:
-        products = self.products_of(coding)
+        known = coding is self.coding and "products" in vars(self)
+        products = self.products.copy() if known else self.products_of(coding)
         if self.right is None:
             norms = [np.array(to_host(products.diagonal()))] * 2
         else:

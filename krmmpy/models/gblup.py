@@ -9,11 +9,12 @@ import numpy as np
 from krmmpy.data.dosages import Dosages
 from krmmpy.kernels.basis import MarkerBasis
 from krmmpy.kernels.coding import Coding, Design
+from krmmpy.kernels.features import FeatureMap
 from krmmpy.kernels.functions import Kernel
 from krmmpy.models.base import GeneticValues
 from krmmpy.models.mixed.dense import dense_bytes, fit_dense
 from krmmpy.models.mixed.estimator import DENSE_LINES, MixedModel
-from krmmpy.models.mixed.low_rank import fit_marker_space, low_rank_bytes
+from krmmpy.models.mixed.marker_space import fit_marker_space, marker_space_bytes
 from krmmpy.models.mixed.matrix_free import fit_matrix_free, matrix_free_bytes
 from krmmpy.models.mixed.predictor import Solution
 from krmmpy.runtime.errors import InputError, note, one_of
@@ -93,7 +94,7 @@ class GBLUP(MixedModel):
             case "markers":
                 return fit_marker_space(Design(dosages, coding), data)
             case "iterative":
-                return fit_matrix_free(Design(dosages, coding), data, prints)
+                return fit_matrix_free(FeatureMap(coding), dosages, data, prints)
         basis = MarkerBasis(dosages, coding, kernels)
         return fit_dense(basis, basis.among(xp), data)
 
@@ -115,7 +116,7 @@ def _solvers(n: int, p: int, n_kernels: int, n_fixed: int) -> dict[str, float]:
     needs = {"exact": dense_bytes(n, n_kernels)}
     if n_kernels > 1:
         return needs
-    needs |= {"iterative": matrix_free_bytes(n, p, n_fixed), "markers": low_rank_bytes(p)}
+    needs |= {"iterative": matrix_free_bytes(n, p, n_fixed), "markers": marker_space_bytes(p)}
     if p <= _MOST_MARKERS and n > min(max(2 * p, 1000), DENSE_LINES):
         return {"markers": needs["markers"], **needs}
     return needs if n <= DENSE_LINES else {"iterative": needs["iterative"], **needs}

@@ -7,11 +7,12 @@ import numpy as np
 from krmmpy.data.dosages import Dosages
 from krmmpy.kernels.basis import MarkerBasis
 from krmmpy.kernels.coding import Coding
+from krmmpy.kernels.features import FeatureMap
 from krmmpy.kernels.functions import NONLINEAR, Kernel
 from krmmpy.kernels.pairs import Pairs
 from krmmpy.models.mixed.dense import dense_bytes, fit_dense
 from krmmpy.models.mixed.estimator import DENSE_LINES, MixedModel
-from krmmpy.models.mixed.low_rank import fit_nystrom, low_rank_bytes
+from krmmpy.models.mixed.matrix_free import fit_matrix_free, matrix_free_bytes
 from krmmpy.models.mixed.predictor import Solution
 from krmmpy.runtime.errors import one_of, whole_number
 from krmmpy.runtime.storable import storable
@@ -44,7 +45,8 @@ class RKHS(MixedModel):
         2 for the polynomial kernel and 3 for ANOVA unless given.
     scale, offset : float
     solver : "auto", "exact" or "nystrom"
-        "nystrom" approximates K from `n_landmarks` of the lines. "auto" picks by size and memory.
+        "nystrom" approximates K's non-linear part from `n_landmarks` of the lines.
+        "auto" picks by size and memory.
     device : "cpu" or "cuda"
 
     Examples
@@ -64,7 +66,7 @@ class RKHS(MixedModel):
         scale: float = 1.0,
         offset: float = 1.0,
         solver: str = "auto",
-        n_landmarks: int = 5000,
+        n_landmarks: int = 1000,
         device: str = "cpu",
     ) -> None:
         self.kernel = kernel
@@ -81,13 +83,18 @@ class RKHS(MixedModel):
     ) -> Solution:
         n = dosages.shape[0]
         landmarks = min(whole_number("n_landmarks", self.n_landmarks, 2), n)
-        needs = {"exact": dense_bytes(n, 1), "nystrom": low_rank_bytes(landmarks)}
+        needs = {
+            "exact": dense_bytes(n, 1),
+            "nystrom": matrix_free_bytes(*dosages.shape, len(data.triangle), landmarks),
+        }
         solver = self._choose(needs if n <= DENSE_LINES else dict(reversed(needs.items())), xp)
         pairs = Pairs(coding, dosages, xp=xp)
         kernels = {"genetic": self._kernel(pairs, data, prints)}
         if solver == "nystrom":
             chosen = dosages.take_lines(_sample(prints, landmarks))
-            return fit_nystrom(MarkerBasis(chosen, coding, kernels), dosages, data)
+            return fit_matrix_free(
+                FeatureMap.approximating(kernels["genetic"], coding, chosen), dosages, data, prints
+            )
         basis = MarkerBasis(dosages, coding, kernels)
         matrices = basis.among(xp, pairs)
         del pairs  # frees the distances

@@ -7,7 +7,7 @@ their own error in h² is small.
 
 import numpy as np
 
-from krmmpy.kernels.coding import Design
+from krmmpy.kernels.features import Features
 from krmmpy.kernels.krylov import BlockLanczos
 from krmmpy.runtime import progress
 from krmmpy.runtime.errors import note
@@ -22,11 +22,11 @@ _LANES = 16  # columns that one pass over the markers carries
 
 
 class KrylovSpace:
-    """The `Spectrum` of K = design · designᵀ, as far as a Krylov run has found it."""
+    """The `Spectrum` of K = F·Fᵀ + rest, as far as a Krylov run has found it."""
 
     grid = np.concatenate([np.arange(-7.0, 10), [14, 21]])  # smaller λ would not converge
 
-    def __init__(self, design: Design, data: LineData, trace: float, probes: int) -> None:
+    def __init__(self, features: Features, data: LineData, trace: float, probes: int) -> None:
         n, self._width = data.between.shape
         self.probes = probes + -(probes + self._width) % _LANES
         self._mean_eigenvalue = trace / n
@@ -34,8 +34,9 @@ class KrylovSpace:
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (n, self.probes))
         if self.probes >= n:  # one probe a line costs no more, and gives log|H| exactly
             signs = np.sqrt(n) * np.eye(n)
+        rest = features.rest[:, None].astype(np.float32) * roots**2
         self.lanczos = BlockLanczos(
-            lambda block: roots * (design @ design.project(roots * block)),
+            lambda block: roots * (features @ features.project(roots * block)) + rest * block,
             np.hstack([data.between, signs]),
         )
 
@@ -81,15 +82,16 @@ class KrylovSpace:
         return float(h2 * (1 - h2) * shift)
 
 
-def profile_markers(
-    design: Design, data: LineData, norms: np.ndarray
+def profile_features(
+    features: Features, data: LineData, diagonal: np.ndarray
 ) -> tuple[Profile, KrylovSpace]:
-    """Maximise the likelihood under the linear kernel whose diagonal is `norms`."""
-    n, trace = len(norms), float(norms @ data.root_weights**2)
-    spread = design.spread(norms)
+    """Maximise the likelihood under the features' kernel, whose diagonal is given."""
+    n, trace = len(diagonal), float(diagonal @ data.root_weights**2)
+    mean = np.sum(features.project(np.full(n, 1 / n)) ** 2) + features.rest.mean() / n
+    spread = float(diagonal.mean() - mean)
     probes = int(np.clip(200_000 // n, 10, 100))
     while True:
-        space = KrylovSpace(design, data, trace, probes)
+        space = KrylovSpace(features, data, trace, probes)
         profile = _converge(space, data, spread)
         excess = space.h2_error(profile) / H2_ERROR
         if excess <= 1 or probes == _MOST_PROBES:

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import cdist
 from support import population
 
 import krmmpy as kp
@@ -51,19 +50,22 @@ def test_many_lines_and_few_markers_are_solved_in_marker_space():
     np.testing.assert_allclose(auto.leave_one_out(), dense.leave_one_out(), atol=0.03)
 
 
-def test_nystrom_is_the_exact_fit_of_the_textbook_approximation():
-    X, y = population(300, 150)
-    model = kp.RKHS(rate_decay=1, solver="nystrom", n_landmarks=80).fit(X, y[:250])
-    landmarks = model.predictor_.basis.lines.block().T
-    among, cross = (np.exp(-(cdist(M, landmarks) ** 2) / 150) for M in (landmarks, X))
-    cross = (cross - among.mean(axis=0)) @ (np.eye(80) - 1 / 80)
-    K = (
-        cross
-        @ np.linalg.pinv((np.eye(80) - 1 / 80) @ among @ (np.eye(80) - 1 / 80), 1e-10)
-        @ cross.T
-    )
-    twin = kp.RKHS("precomputed").fit(K, y.where(np.arange(300) < 250).to_numpy())
-    np.testing.assert_allclose(model.predict(X), twin.predict(K), atol=1e-4)
+@pytest.mark.parametrize("kernel", ["gaussian", "laplacian", "polynomial", "anova"])
+def test_nystrom_is_exact_when_every_line_is_a_landmark(kernel):
+    X, y = population(90, 150)
+    y = pd.concat([y[:70], y[:20] + np.random.default_rng(0).normal(size=20)])  # so that σ²e > 0
+    fast, slow = (kp.RKHS(kernel, rate_decay=1, solver=s).fit(X, y) for s in ("nystrom", "exact"))
+    np.testing.assert_allclose(fast.predict(X), slow.predict(X), atol=1e-3)
+    assert fast.h2_ == pytest.approx(slow.h2_, abs=1e-3)
+
+
+def test_nystrom_is_close_with_a_fifth_of_the_lines_as_landmarks():
+    X, y = population(500, 150)
+    slow = kp.RKHS(rate_decay=0.5).fit(X, y[:400])
+    fast = kp.RKHS(rate_decay=0.5, solver="nystrom", n_landmarks=80).fit(X, y[:400])
+    ours, theirs = in_order(fast, X), in_order(slow, X)
+    assert ours.prediction[400:].corr(theirs.prediction[400:]) > 0.99
+    assert (ours.reliability - theirs.reliability).abs().mean() < 0.05
 
 
 def test_the_rate_can_be_chosen_on_a_sample_of_lines(monkeypatch):

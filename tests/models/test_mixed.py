@@ -53,7 +53,7 @@ def centre(K, tested):
     return J @ K @ J.T
 
 
-@pytest.mark.parametrize("name", ["exact", "markers", "rkhs", "nystrom", "supplied", "two"])
+@pytest.mark.parametrize("name", ["exact", "markers", "rkhs", "supplied", "two"])
 def test_fit_matches_the_textbook(name):
     X, y, fixed, weights, design, Z, M = trial()
     linear, gaussian = M @ M.T, centre(np.exp(-2 / 90 * cdist(M, M) ** 2), 55)
@@ -62,7 +62,6 @@ def test_fit_matches_the_textbook(name):
         "exact": (kp.GBLUP(), X, [linear]),
         "markers": (kp.GBLUP(solver="markers"), X, [linear]),
         "rkhs": (kp.RKHS(rate_decay=2), X, [gaussian]),
-        "nystrom": (kp.RKHS(rate_decay=2, solver="nystrom"), X, [gaussian]),
         "supplied": (kp.RKHS("precomputed"), frames[1].iloc[:, ::-1], [gaussian]),
         "two": (
             kp.GBLUP(kernel="precomputed"),

@@ -1,6 +1,6 @@
-"""GBLUP from the iterative solver, with approximate reliabilities.
+"""Fits by the iterative solver, with approximate reliabilities.
 
-The leading Ritz vectors give directions in marker space along which the posterior is known.
+The leading Ritz vectors give directions among the features along which the posterior is known.
 Across all other directions, one common share of the variance is taken to stay unexplained; it is
 set so that the training lines' leverages add up to their known total.
 """
@@ -11,7 +11,7 @@ from types import ModuleType
 import numpy as np
 
 from krmmpy.data.dosages import Dosages
-from krmmpy.kernels.coding import Coding, Design
+from krmmpy.kernels.features import FeatureMap, Features
 from krmmpy.models.base import GeneticValues
 from krmmpy.models.mixed.predictor import (
     Solution,
@@ -21,103 +21,115 @@ from krmmpy.models.mixed.predictor import (
 )
 from krmmpy.runtime.device import solve_lower
 from krmmpy.runtime.storable import storable
-from krmmpy.solvers.iterative import MOST_STEPS, KrylovSpace, profile_markers
+from krmmpy.solvers.iterative import MOST_STEPS, KrylovSpace, profile_features
 from krmmpy.solvers.line_data import LineData
 from krmmpy.solvers.profile import Profile
 
 DIRECTIONS = 64
 
 
-def matrix_free_bytes(n_lines: int, n_markers: int, n_fixed: int) -> float:
-    return 4.0 * ((n_fixed + 16) * MOST_STEPS * n_lines + 4 * DIRECTIONS * (n_lines + n_markers))
+def matrix_free_bytes(n: int, p: int, n_fixed: int, n_landmarks: int = 0) -> float:
+    landmarks = n_landmarks * (n + 12 * n_landmarks + 30_000)
+    return 4.0 * ((n_fixed + 16) * MOST_STEPS * n + 4 * DIRECTIONS * (n + p) + landmarks)
 
 
-def fit_matrix_free(design: Design, data: LineData, fingerprints: np.ndarray) -> Solution:
-    norms = design.squared_norms()
-    profile, space = profile_markers(design, data, norms)
-    estimate, ratio, weights = profile.estimate, profile.ratio, data.root_weights**2
-    effects = estimate.variances[0] * design.project(estimate.dual)
-    directions, unexplained = _directions(design, space, profile)
-    along, across = _split(design, directions, unexplained, norms)
-    known = (along * weights / ratio).clip(0, 0.999)
-    share, leverages = own_record_leverage(across * weights / ratio, known, profile.total_leverage)
+def fit_matrix_free(
+    feature_map: FeatureMap, dosages: Dosages, data: LineData, fingerprints: np.ndarray
+) -> Solution:
+    features = feature_map(dosages, np.float32)
+    norms = features.squared_norms()
+    profile, space = profile_features(features, data, norms + features.rest)
+    estimate, precisions = profile.estimate, data.root_weights**2 / profile.ratio
+    scaled_dual = estimate.variances[0] * estimate.dual
+    directions, unexplained = _directions(features, space, profile)
+    along, across = _split(features, directions, unexplained, norms)
+    known, private = (along * precisions).clip(0, 0.999), features.rest * precisions
+    share, leverages = own_record_leverage(
+        profile.total_leverage, across * precisions, known, private
+    )
     order = np.argsort(fingerprints)
     predictor = MatrixFreePredictor(
-        coding=design.coding,
-        marker_effects=effects,
+        feature_map=feature_map,
+        effects=features.project(scaled_dual),
         directions=directions,
         unexplained=unexplained,
         common_share=share,
-        fixed_directions=_fixed_directions(design, space, profile),
+        fixed_directions=_fixed_directions(features, space, profile),
         variance=float(estimate.variances[0]),
         fingerprints=fingerprints[order],
-        own_errors=(leverages * ratio / weights)[order],
+        own_values=(features.rest * scaled_dual)[order],
+        own_errors=(leverages / precisions)[order],
         held_out_values=held_out_values(profile, leverages),
     )
-    return Solution({"additive": profile.spread}, estimate, profile.precision(), predictor, effects)
+    additive = feature_map.remainder is None
+    spreads = {"additive" if additive else "genetic": profile.spread}
+    effects = predictor.effects if additive else None
+    return Solution(spreads, estimate, profile.precision(), predictor, effects)
 
 
 def _directions(
-    design: Design, space: KrylovSpace, profile: Profile
+    features: Features, space: KrylovSpace, profile: Profile
 ) -> tuple[np.ndarray, np.ndarray]:
     """Orthonormal directions, and the share of the variance along each that stays unexplained."""
     leading = np.flatnonzero(space.values > 1e-3 * space.values.mean())[-DIRECTIONS:]
     values = space.values[leading]
     vectors = space.lanczos.expand(space.rotation[:, leading] / np.sqrt(values))
     vectors *= profile.data.root_weights[:, None]
-    return design.project(vectors), profile.ratio / (values + profile.ratio)
+    return features.project(vectors), profile.ratio / (values + profile.ratio)
 
 
-def _fixed_directions(design: Design, space: KrylovSpace, profile: Profile) -> np.ndarray:
+def _fixed_directions(features: Features, space: KrylovSpace, profile: Profile) -> np.ndarray:
     """Directions whose squared loadings are the error that estimating β adds."""
     gram = profile.gram[:-1, :-1]
     mixtures = solve_lower(np.linalg.cholesky(gram), np.eye(len(gram), len(gram) + 1)).T
     solved = np.column_stack([space.solve(profile.ratio, mixture) for mixture in mixtures.T])
-    return design.project((solved * profile.data.root_weights[:, None]).astype(np.float32))
+    return features.project((solved * profile.data.root_weights[:, None]).astype(np.float32))
 
 
 def _split(
-    design: Design, directions: np.ndarray, unexplained: np.ndarray, norms: np.ndarray
+    features: Features, directions: np.ndarray, unexplained: np.ndarray, norms: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each line's error variance along the directions, and its prior variance across them."""
-    loadings = (design @ directions).astype(float) ** 2
+    loadings = (features @ directions).astype(float) ** 2
     return loadings @ unexplained, (norms - loadings.sum(axis=1)).clip(0)
 
 
 @storable
 @dataclass(eq=False)
 class MatrixFreePredictor:
-    """Variances here are in units of `variance`, the variance of one marker's effect."""
+    """Errors are in units of `variance`, the variance of one feature's effect."""
 
-    coding: Coding
-    marker_effects: np.ndarray
+    feature_map: FeatureMap
+    effects: np.ndarray
     directions: np.ndarray
     unexplained: np.ndarray
     common_share: float
     fixed_directions: np.ndarray
     variance: float
     fingerprints: np.ndarray  # of the training lines, sorted; they have records of their own
+    own_values: np.ndarray
     own_errors: np.ndarray
     held_out_values: np.ndarray
 
     @property
     def batch_size(self) -> int:
-        return 4 * max(2**25 // len(self.marker_effects), 256)
+        return 4 * int(np.clip(2**25 // len(self.effects), 256, 2048))
 
     def evaluate(self, lines: Dosages, uncertainty: bool, xp: ModuleType) -> GeneticValues:
-        design = Design(lines, self.coding)
-        value = design @ self.marker_effects
+        features, prints = self.feature_map(lines), lines.fingerprints()
+        at = np.searchsorted(self.fingerprints, prints).clip(max=len(self.fingerprints) - 1)
+        new = self.fingerprints[at] != prints
+        value = features @ self.effects + np.where(new, 0, self.own_values[at])
         if not uncertainty:
             return GeneticValues(value)
-        norms, prints = design.squared_norms(), lines.fingerprints()
-        at = np.searchsorted(self.fingerprints, prints).clip(max=len(self.fingerprints) - 1)
-        errors, new = self.own_errors[at], self.fingerprints[at] != prints
+        norms, errors = features.squared_norms(), self.own_errors[at]
         if new.any():
-            untested = Design(lines.take_lines(new), self.coding)
+            untested = features.take_lines(new)
             along, across = _split(untested, self.directions, self.unexplained, norms[new])
-            errors[new] = along + self.common_share * across
-        errors += ((design @ self.fixed_directions) ** 2).sum(axis=1)
-        return with_uncertainty(value, self.variance * norms, self.variance * (norms - errors))
+            errors[new] = along + self.common_share * across + untested.rest
+        errors += ((features @ self.fixed_directions) ** 2).sum(axis=1)
+        prior = norms + features.rest
+        return with_uncertainty(value, self.variance * prior, self.variance * (prior - errors))
 
     def held_out(self, xp: ModuleType) -> np.ndarray:
         return self.held_out_values

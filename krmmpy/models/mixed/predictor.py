@@ -38,17 +38,18 @@ def with_uncertainty(value: np.ndarray, prior: np.ndarray, explained: np.ndarray
 
 
 def own_record_leverage(
-    unknown: np.ndarray, known: np.ndarray, total: float
+    total: float, unknown: np.ndarray, known: Any = 0.0, private: Any = 0.0
 ) -> tuple[float, np.ndarray]:
     """Share a known total leverage out among the lines.
 
-    Each line has leverage `known`, and a part `unknown` of its variance (over that of its mean's
-    error), of which the other lines leave one common share c unexplained. Its own records then
-    give that part the leverage c·unknown / (1 + c·unknown). Returns c and the leverages.
+    Variances are over that of the line's own error. Each line has leverage `known`, a variance
+    `unknown` of which other lines leave one common share c unexplained, and a variance `private`
+    that they cannot explain. Its own records give those two the leverage v / (1 + v), with
+    v = c·unknown + private. Returns c and the leverages.
     """
 
     def leverages(share: float) -> np.ndarray:
-        return known + (1 - known) * share * unknown / (1 + share * unknown)
+        return 1 - (1 - known) / (1 + share * unknown + private)
 
     def excess(share: float) -> float:
         return leverages(share).sum() - total
