@@ -42,8 +42,8 @@ CASES = {
         "y": Y,
         "ETA": [
             {"model": "BL", "X": X[:, :2], "shape": 3},
-            {"model": "FIXED", "X": WEIGHTS[:, None]},
             {"model": "BayesB", "X": DOSAGES[:, 1:], "shape0": 3},
+            {"model": "FIXED", "X": WEIGHTS[:, None]},
         ],
     },
 }
@@ -93,7 +93,8 @@ def exact(call, fit, size, rng):
 
     for k, (spec, term) in enumerate(zip(call["ETA"], fit.ETA, strict=True), 1):
         if spec["model"] == "FIXED":
-            draws[f"ETA_{k}_b"] = flat(0, 1.2)
+            x = spec["X"][seen, 0] - spec["X"][seen].mean()
+            draws[f"ETA_{k}_b"] = flat((y - eta)[:, seen] @ x / (x @ x), 0.8)
             eta += draws[f"ETA_{k}_b"][:, None] * spec["X"].T
         else:
             values, traced = _from_prior(spec, term.prior, varE[:, 0], rng)

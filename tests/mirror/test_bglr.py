@@ -33,12 +33,14 @@ def test_priors_fields_and_posterior_match_bglr():
     r = run_r(
         """
         set.seed(1)
-        markers <- lapply(c("BRR", "BayesA", "BayesB", "BayesC", "BL"), \\(m) list(X = X, model = m))
-        ETA <- c(list(list(X = matrix(w), model = "FIXED")), markers, list(list(K = K, model = "RKHS")))
+        ETA <- lapply(c("FIXED", "BRR", "BayesA", "BayesB", "BayesC", "BL"),
+                      function(model) list(X = X, model = model))
+        ETA[[1]]$X <- matrix(w)
+        ETA[[7]] <- list(K = K, model = "RKHS")
         f <- BGLR::BGLR(y, ETA = ETA, weights = w, nIter = 12000, burnIn = 1000, verbose = FALSE)
         e <- f$ETA
-        list(priors = c(f$S0, e[[2]]$S0, e[[3]]$S0, e[[3]]$rate0, e[[4]]$S0, e[[4]]$rate0, e[[5]]$S0,
-                        e[[6]]$rate, e[[7]]$S0),
+        list(priors = c(f$S0, e[[2]]$S0, e[[3]]$S0, e[[3]]$rate0, e[[4]]$S0, e[[4]]$rate0,
+                        e[[5]]$S0, e[[6]]$rate, e[[7]]$S0),
              yHat = f$yHat / w, sd = f$SD.yHat / w, varE = f$varE, fit = unlist(f$fit),
              b = e[[1]]$b, u = e[[7]]$u / w, d = mean(e[[5]]$d))
         """,
