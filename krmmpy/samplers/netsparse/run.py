@@ -18,7 +18,7 @@ FIRST_ITERATIONS, GROWTH = 2000, 1.3
 BURN_IN = 0.2  # of however long the run turns out to be
 WATCHED_LINES, WATCHED_DRAWS = 200, 400
 # Stricter than the verdict, so that it also holds for candidates, which nothing watches.
-STOP_RHAT, STOP_EFFECTIVE_SIZE = 1.03, 150
+STOP_RHAT = 1.035
 
 
 class Chain(ABC):
@@ -131,7 +131,7 @@ def sample(
         kept = _evenly(window, WATCHED_DRAWS)
         fitted = np.array([recorder.fitted for recorder in recorders])[:, kept]
         verdict = Convergence.of({"genetic values": fitted}, "Allow more iterations.")
-        if verdict.max_rhat <= STOP_RHAT and verdict.min_ess >= STOP_EFFECTIVE_SIZE:
+        if verdict.converged and verdict.max_rhat <= STOP_RHAT:
             break
     by_chain = [recorder.means(window.start) for recorder in recorders]
     means = {name: np.mean([own[name] for own in by_chain], axis=0) for name in by_chain[0]}
