@@ -36,6 +36,15 @@ class GeneticValues:
         }
 
 
+def best_first(table: pd.DataFrame, lower_is_better: bool) -> pd.DataFrame:
+    """Sort a prediction table, and add the ranks."""
+    # Genetic values still order the lines when they are too small to show in the prediction.
+    keys = ["prediction", "genetic_value"]
+    table = table.sort_values(keys, ascending=lower_is_better, ignore_index=True)
+    table.insert(5, "rank", table.index + 1)
+    return table
+
+
 class GenomicModel(RegressorMixin, BaseEstimator):
     """Base of the estimators. A subclass supplies `_fit` and `_genetic_values`.
 
@@ -87,6 +96,9 @@ class GenomicModel(RegressorMixin, BaseEstimator):
         sample_weight : array or Series, optional
             The precision of each record: its residual variance is σ²e / weight.
         """
+        return self._fit_lines(self._lines(X), y, fixed, sample_weight)
+
+    def _fit_lines(self, lines: Any, y: Any, fixed: Any, sample_weight: Any) -> Self:
         name = type(self).__name__
         if fixed is not None and not self.takes_fixed:
             raise InputError(
@@ -96,7 +108,6 @@ class GenomicModel(RegressorMixin, BaseEstimator):
             raise InputError(f"{name} takes no weights. Use GBLUP, RKHS or BayesianRegression.")
         for stale in [attribute for attribute in vars(self) if attribute.endswith("_")]:
             delattr(self, stale)
-        lines = self._lines(X)
         ids = lines.joining_ids(y)
         records = join_records(ids, len(lines), y, fixed, sample_weight)
         self.panel_, training = lines.training(records.rows)
@@ -130,11 +141,7 @@ class GenomicModel(RegressorMixin, BaseEstimator):
         table = pd.DataFrame({"id": ids, **self._columns(lines, fixed, self.has_uncertainty)})
         known = lines.ids is not None and self.training_ids_
         table.insert(5, "phenotyped", ids.isin(self.training_ids_) if known else pd.NA)
-        # Genetic values still order the lines when they are too small to show in the prediction.
-        keys = ["prediction", "genetic_value"]
-        table = table.sort_values(keys, ascending=lower_is_better, ignore_index=True)
-        table.insert(5, "rank", table.index + 1)
-        return table
+        return best_first(table, lower_is_better)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions, over the records that have a value and a genotyped line."""

@@ -4,7 +4,7 @@ Each step maximises the quadratic model of the likelihood over non-negative vari
 component can rest on the boundary and leave it again, and is halved until the likelihood rises.
 """
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.optimize import nnls
@@ -27,12 +27,37 @@ _FLOOR = 1e-9  # of a variance, as a share of the trait's
 _MOST_STEPS = 200
 
 
+class Factor(Protocol):
+    """V = Σₖ θₖKₖ + θₑI, factorised."""
+
+    logdet: float
+
+    def solve(self, columns: np.ndarray) -> np.ndarray: ...
+
+    def traces(self) -> list[float]:
+        """Of each V⁻¹Kₖ, and last of V⁻¹. This may use up the factor."""
+
+
+class Covariance(Protocol):
+    """The kernels Kₖ among the rows of a `LineData`, scaled by its root weights."""
+
+    spreads: list[float]  # of the kernels before scaling
+
+    def factorise(self, variances: np.ndarray) -> Factor | None: ...
+
+    def times(self, columns: np.ndarray) -> list[np.ndarray]:
+        """Each Kₖ · columns."""
+
+
 def fit_kernels(kernels: list[Any], data: LineData) -> tuple[Estimate, Precision]:
     """Estimate one variance for each lines × lines kernel. The kernels are overwritten."""
-    sizes = np.array([*map(spread_of, kernels), data.noise])
+    return fit_covariance(_DenseKernels(kernels, data), data)
+
+
+def fit_covariance(kernels: Covariance, data: LineData) -> tuple[Estimate, Precision]:
+    sizes, count = np.array([*kernels.spreads, data.noise]), len(kernels.spreads)
     units = data.noise / sizes / data.residual_df  # a variance that would explain the whole trait
-    kernels = [data.weigh(kernel) for kernel in kernels]
-    shares = np.append(np.full(len(kernels), 0.5 / len(kernels)), 0.5)
+    shares = np.append(np.full(count, 0.5 / count), 0.5)
     point = _Point(kernels, data, shares * units)
     with progress.task("Estimating variances") as advance:
         for _ in range(_MOST_STEPS):
@@ -57,41 +82,66 @@ def fit_kernels(kernels: list[Any], data: LineData) -> tuple[Estimate, Precision
     return estimate, _precision(estimate.variances, covariance, sizes)
 
 
+class _DenseKernels:
+    def __init__(self, kernels: list[Any], data: LineData) -> None:
+        self.spreads = [spread_of(kernel) for kernel in kernels]
+        self._kernels = [data.weigh(kernel) for kernel in kernels]
+
+    def factorise(self, variances: np.ndarray) -> Factor | None:
+        total = self._kernels[0] * variances[0]
+        for kernel, variance in zip(self._kernels[1:], variances[1:-1], strict=True):
+            total += kernel * variance
+        lower = cholesky(add_to_diagonal(total, variances[-1]))
+        return None if lower is None else _DenseFactor(lower, self._kernels)
+
+    def times(self, columns: np.ndarray) -> list[np.ndarray]:
+        return [to_host(kernel @ module_of(kernel).asarray(columns)) for kernel in self._kernels]
+
+
+class _DenseFactor:
+    def __init__(self, lower: Any, kernels: list[Any]) -> None:
+        self._lower, self._kernels = lower, kernels
+        self.logdet = 2 * float(np.log(lower.diagonal()).sum())
+
+    def solve(self, columns: np.ndarray) -> np.ndarray:
+        return to_host(solve_lower(self._lower, solve_lower(self._lower, columns), True))
+
+    def traces(self) -> list[float]:
+        inverse = inverse_from(self._lower)
+        return [*(float(np.vdot(inverse.T, k)) for k in self._kernels), float(inverse.trace())]
+
+
 class _Point:
     """The likelihood at one set of variances, where V = Σₖ θₖKₖ + θₑI."""
 
-    def __init__(self, kernels: list[Any], data: LineData, variances: np.ndarray) -> None:
+    def __init__(self, kernels: Covariance, data: LineData, variances: np.ndarray) -> None:
         self.kernels, self.data, self.variances = kernels, data, variances
-        total = kernels[0] * variances[0]
-        for kernel, variance in zip(kernels[1:], variances[1:-1], strict=True):
-            total += kernel * variance
-        self._factor = cholesky(add_to_diagonal(total, variances[-1]))
+        self._factor = kernels.factorise(variances)
         self.log_likelihood = -np.inf
         if self._factor is None:
             return
-        self._half = to_host(solve_lower(self._factor, data.between))
-        self._gram = self._half.T @ self._half + data.within / variances[-1]
+        solved = self._factor.solve(data.between)
+        self._fixed = solved[:, :-1]  # V⁻¹X
+        self._gram = data.between.T @ solved + data.within / variances[-1]
         self.contrast = residual_contrast(self._gram)
-        self.solved = to_host(solve_lower(self._factor, self._half @ self.contrast, True))
-        logdet = 2 * float(np.log(self._factor.diagonal()).sum())
-        logdet += (
-            data.within_df * np.log(variances[-1]) + np.linalg.slogdet(self._gram[:-1, :-1])[1]
-        )
+        self.solved = solved @ self.contrast
+        logdet = self._factor.logdet + data.within_df * np.log(variances[-1])
+        logdet += np.linalg.slogdet(self._gram[:-1, :-1])[1]
         self.log_likelihood = -(logdet + self._gram[-1] @ self.contrast) / 2
 
     def derivatives(self) -> tuple[np.ndarray, np.ndarray]:
         """The score and the average information. This uses up the factor."""
-        data, xp, residual = self.data, module_of(self._factor), self.variances[-1]
-        fixed = to_host(solve_lower(self._factor, self._half[:, :-1], True))  # V⁻¹X
-        inverse, self._factor = inverse_from(self._factor), None
+        assert self._factor is not None
+        factor, self._factor = self._factor, None
+        data, fixed, residual = self.data, self._fixed, self.variances[-1]
         covariance = np.linalg.inv(self._gram[:-1, :-1])
         both = np.column_stack([fixed, self.solved])
-        images = [to_host(kernel @ xp.asarray(both)) for kernel in self.kernels] + [both]
-        traces = [float(np.vdot(inverse.T, kernel)) for kernel in self.kernels]
-        traces.append(float(inverse.trace()) + data.within_df / residual)
+        images = [*self.kernels.times(both), both]
         forms = np.array([both.T @ image for image in images])
         working = np.column_stack([image[:, -1] for image in images])  # each Kₖ·P·y
-        products, overlaps = working.T @ to_host(inverse @ xp.asarray(working)), fixed.T @ working
+        products, overlaps = working.T @ factor.solve(working), fixed.T @ working
+        traces = factor.traces()
+        traces[-1] += data.within_df / residual
         # Deviations within lines have variance θₑ alone, and so enter its terms only.
         within = data.within @ self.contrast / residual**2
         forms[-1, :-1, :-1] += data.within[:-1, :-1] / residual**2

@@ -26,14 +26,19 @@ def dense_bytes(n_lines: int, n_kernels: int) -> float:
     return 8.0 * n_lines**2 * (n_kernels + 3)
 
 
-def fit_dense(
-    basis: MarkerBasis | SuppliedBasis, matrices: dict[str, Any], data: LineData
-) -> Solution:
-    """REML on `matrices`, which are the basis among its own lines and are used up."""
+def kernel_spreads(matrices: dict[str, Any]) -> dict[str, float]:
     spreads = {name: spread_of(matrix) for name, matrix in matrices.items()}
     for name, spread in spreads.items():
         if not spread > 1e-14 * abs(float(matrices[name][0, 0])):
             raise InputError(f"The kernel {name!r} is the same for every pair of lines.")
+    return spreads
+
+
+def fit_dense(
+    basis: MarkerBasis | SuppliedBasis, matrices: dict[str, Any], data: LineData
+) -> Solution:
+    """REML on `matrices`, which are the basis among its own lines and are used up."""
+    spreads = kernel_spreads(matrices)
     if len(matrices) == 1:
         profile = profile_kernel(matrices.popitem()[1], data)
         estimate, precision = profile.estimate, profile.precision()

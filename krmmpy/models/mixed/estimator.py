@@ -69,14 +69,17 @@ class MixedModel(GenomicModel):
             self._choose({"exact": dense_bytes(len(records.rows), 2 * len(training.matrices))}, xp)
             solution = fit_dense(training, training.among(xp), data)
         else:
-            # Clones, and rows repeated for each record, are one line to a kernel.
-            self.distinct_line_, prints = pd.factorize(training.fingerprints())
-            distinct = training.take_lines(np.unique(self.distinct_line_, return_index=True)[1])
+            distinct, prints = self._distinct(training)
             line = self.distinct_line_[records.line]
             data = LineData.collapse(records.y, records.fixed, line, records.weights)
             solution = self._solve(distinct, Coding.additive(training), data, prints, xp)
         self._report(solution, data)
         return solution.estimate.coefficients
+
+    def _distinct(self, training: Dosages) -> tuple[Dosages, np.ndarray]:
+        """Clones, and rows repeated for each record, are one line to a kernel."""
+        self.distinct_line_, prints = pd.factorize(training.fingerprints())
+        return training.take_lines(np.unique(self.distinct_line_, return_index=True)[1]), prints
 
     def _choose(self, needs: dict[str, float], xp: ModuleType) -> str:
         """The user's solver, or else the first of `needs` (name: bytes) that fits in memory."""
