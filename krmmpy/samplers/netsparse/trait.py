@@ -10,7 +10,7 @@ from krmmpy.samplers.netsparse.inputs import padded
 from krmmpy.samplers.netsparse.loops import Generator, accepts, lean, record
 
 PAPER_SPREAD = 2.0  # of the paper's half-normal priors
-NOISE_RATE = 0.05  # of the adaptive model's exponential prior on the precision
+NOISE_RATE = 0.5  # of the adaptive model's exponential prior on the precision
 GRID = 2.0**14  # steps to a standard deviation
 
 
