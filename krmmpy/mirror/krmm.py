@@ -2,12 +2,15 @@
 
 The model is y = Xβ + Zu + e, with u ~ N(0, σ²K·K) and e ~ N(0, σ²E·I). As in R, rows match by
 position, unless the response and the covariates are both pandas objects with labels.
+With engine="r", each function is run by KRMM itself, and returns KRMM's own numbers.
 """
 
 from typing import Any
 
 import numpy as np
 
+from krmmpy.bridge.session import delegated
+from krmmpy.mirror.krmm_delegate import fit_in_r, predict_in_r, run_krmm
 from krmmpy.kernels.checks import checked_kernel
 from krmmpy.mirror.krmm_problem import Problem, choose_kernel, design_matrix, predict
 from krmmpy.mirror.krmm_tuning import cross_validated_losses
@@ -33,6 +36,8 @@ def Kernel_Ridge_MM(
     convergence_precision: float = 1e-8,
     nb_iter: int = 1000,
     display: bool | str = False,
+    *,
+    engine: str = "native",
 ) -> RList:
     """Fit RKHS regression, GBLUP or RR-BLUP.
 
@@ -47,7 +52,11 @@ def Kernel_Ridge_MM(
     settings = choose_kernel(
         method, kernel, rate_decay_kernel, degree_poly, scale_poly, offset_poly, degree_anova
     )
-    fit = Problem.of(Y_train, X_train, Z_train, Matrix_covariates_train).fit(settings)
+    problem = Problem.of(Y_train, X_train, Z_train, Matrix_covariates_train)
+    if delegated(engine):
+        controls = _controls(init_sigma2K, init_sigma2E, convergence_precision, nb_iter, display)
+        return fit_in_r("Kernel_Ridge_MM", problem, **settings, **controls)
+    fit = problem.fit(settings)
     if _is_true(display):
         print(f"Sigma2K_hat {fit.Sigma2K_hat:.8g}  Sigma2E_hat {fit.Sigma2E_hat:.8g}")
     return fit
@@ -58,9 +67,12 @@ def Predict_kernel_Ridge_MM(
     Matrix_covariates_target: Any,
     X_target: Any = None,
     Z_target: Any = None,
+    *,
+    engine: str = "native",
 ) -> np.ndarray:
     """X_target·β + Z_target·K(target, training)·α, with markers centred on the training means."""
-    return predict(Model_kernel_Ridge_MM, Matrix_covariates_target, X_target, Z_target)
+    function = predict_in_r if delegated(engine) else predict
+    return function(Model_kernel_Ridge_MM, Matrix_covariates_target, X_target, Z_target)
 
 
 def Tune_kernel_Ridge_MM(
@@ -83,10 +95,14 @@ def Tune_kernel_Ridge_MM(
     rate_decay_grid: Any = None,
     nb_folds: int = 5,
     loss: str = "mse",
+    *,
+    n_jobs: int | None = None,
+    engine: str = "native",
 ) -> RList:
     """Choose the rate of decay by cross-validation on consecutive folds of lines.
 
     The grid defaults to ten values from 0.1 to 1. `loss` is "mse", or "cor" for (1 − r) / 2.
+    The fits go to `n_jobs` processes, or by default wherever `joblib.parallel_config` says.
     """
     grid = np.linspace(0.1, 1, 10) if rate_decay_grid is None else np.ravel(rate_decay_grid)
     if not grid.size:
@@ -97,7 +113,12 @@ def Tune_kernel_Ridge_MM(
     ]
     loss = one_of("loss", loss, ("mse", "cor"))
     problem = Problem.of(Y_train, X_train, Z_train, Matrix_covariates_train)
-    losses = cross_validated_losses(problem, options, whole_number("nb_folds", nb_folds, 2), loss)
+    n_folds = whole_number("nb_folds", nb_folds, 2)
+    if delegated(engine):
+        controls = _controls(init_sigma2K, init_sigma2E, convergence_precision, nb_iter, display)
+        search = {"rate_decay_grid": grid, "nb_folds": n_folds, "loss": loss}
+        return fit_in_r("Tune_kernel_Ridge_MM", problem, **options[0], **controls, **search)
+    losses = cross_validated_losses(problem, options, n_folds, loss, n_jobs)
     if _is_true(display):
         print(
             *(f"rate {r:.6g}  {loss} {v:.8g}" for r, v in zip(grid, losses, strict=True)), sep="\n"
@@ -122,6 +143,8 @@ def EM_REML_MM(
     convergence_precision: float = 1e-8,
     nb_iter: int = 1000,
     display: bool | str = False,
+    *,
+    engine: str = "native",
 ) -> RList:
     """The paper's EM iteration, given the kernel's inverse. The precision is relative."""
     y = design_matrix("Y", Y, np.size(Y), 1)[:, 0]
@@ -129,25 +152,30 @@ def EM_REML_MM(
     fixed = design_matrix("X", X, len(y))
     if np.linalg.matrix_rank(fixed) < fixed.shape[1]:
         raise InputError("X has collinear columns. Remove the aliased ones.")
+    Z = design_matrix("Z", np.eye(len(y)) if Z is None else Z, len(y), len(inverse))
+    controls = _controls(init_sigma2K, init_sigma2E, convergence_precision, nb_iter, display)
+    if delegated(engine):
+        return run_krmm("EM_REML_MM", Mat_K_inv=inverse, Y=y, X=fixed, Z=Z, **controls)
 
     def watch(step: int, genetic: float, residual: float) -> None:
         if _is_true(display):
             print(f"iteration {step}  Sigma2K_hat {genetic:.8g}  Sigma2E_hat {residual:.8g}")
 
-    beta, u, genetic, residual = em_reml(
-        inverse,
-        y,
-        fixed,
-        design_matrix("Z", np.eye(len(y)) if Z is None else Z, len(y), len(inverse)),
-        (
-            positive_number("init_sigma2K", init_sigma2K),
-            positive_number("init_sigma2E", init_sigma2E),
-        ),
-        positive_number("convergence_precision", convergence_precision),
-        whole_number("nb_iter", nb_iter),
-        watch,
-    )
+    start = controls["init_sigma2K"], controls["init_sigma2E"]
+    limits = controls["convergence_precision"], controls["nb_iter"]
+    beta, u, genetic, residual = em_reml(inverse, y, fixed, Z, start, *limits, watch)
     return RList(Beta_hat=beta, U_hat=u, Sigma2E_hat=residual, Sigma2K_hat=genetic)
+
+
+def _controls(genetic: Any, residual: Any, precision: Any, steps: Any, display: Any) -> dict[str, Any]:
+    """The EM iteration's settings, checked."""
+    return {
+        "init_sigma2K": positive_number("init_sigma2K", genetic),
+        "init_sigma2E": positive_number("init_sigma2E", residual),
+        "convergence_precision": positive_number("convergence_precision", precision),
+        "nb_iter": whole_number("nb_iter", steps),
+        "display": str(_is_true(display)).upper(),
+    }
 
 
 def _is_true(flag: bool | str) -> bool:

@@ -1,5 +1,7 @@
 """KRMM's cross-validation of the rate of decay."""
 
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,25 +9,52 @@ import numpy as np
 from krmmpy.mirror.krmm_problem import Problem, kernel_of
 from krmmpy.runtime import progress
 from krmmpy.runtime.errors import InputError
+from krmmpy.runtime.parallel import as_finished
 
 
 def cross_validated_losses(
-    problem: Problem, options: list[dict[str, Any]], n_folds: int, loss: str
+    problem: Problem, options: list[dict[str, Any]], n_folds: int, loss: str, n_jobs: Any = None
 ) -> np.ndarray:
     """Each option's mean loss over consecutive folds of lines, the larger folds first."""
     groups = problem.line if problem.mixing is None else np.arange(len(problem.y))
     if n_folds > len(lines := np.unique(groups)):
         raise InputError(f"nb_folds is {n_folds}, but there are only {len(lines)} lines.")
-    held_out = [np.isin(groups, fold) for fold in np.array_split(lines, n_folds)]
-    folds = [(problem.take(~records), problem.take(records)) for records in held_out]
-    losses: dict[str, float] = {}
-    with progress.task("Tuning", len(options)) as advance:
-        for option in options:
-            if str(option) not in losses:  # a kernel without a rate is the same all along the grid
-                kernel = kernel_of(option)(problem.pairs)
-                losses[str(option)] = float(np.mean([_loss(kernel, *fold, loss) for fold in folds]))
+    grid = _Grid(problem, [np.isin(groups, fold) for fold in np.array_split(lines, n_folds)], loss)
+    # A kernel without a rate is the same all along the grid.
+    distinct = {str(option): option for option in options}
+    cells = [(option, fold) for option in distinct.values() for fold in range(n_folds)]
+    losses = np.empty((len(distinct), n_folds))
+    with progress.task("Tuning", len(cells)) as advance:
+        for position, value in as_finished(_Grid.loss_of, grid, cells, n_jobs):
+            losses.flat[position] = value
             advance(1)
-    return np.array([losses[str(option)] for option in options])
+    means = dict(zip(distinct, losses.mean(axis=1), strict=True))
+    return np.array([means[str(option)] for option in options])
+
+
+@dataclass
+class _Grid:
+    """A process computes the marker products once, and keeps the kernel that it last used."""
+
+    problem: Problem
+    held_out: list[np.ndarray]
+    loss: str
+    kernels: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def folds(self) -> list[tuple[Problem, Problem]]:
+        return [(self.problem.take(~test), self.problem.take(test)) for test in self.held_out]
+
+    def loss_of(self, cell: tuple[dict[str, Any], int]) -> float:
+        option, fold = cell
+        if str(option) not in self.kernels:
+            self.kernels.clear()
+            self.kernels[str(option)] = kernel_of(option)(self.problem.pairs)
+        return _loss(self.kernels[str(option)], *self.folds[fold], self.loss)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The markers travel packed, without the matrix that they were given as.
+        return _Grid, (replace(self.problem, covariates=None), self.held_out, self.loss)
 
 
 def _loss(kernel: np.ndarray, training: Problem, test: Problem, loss: str) -> float:
