@@ -32,6 +32,8 @@ def inputs(name: str, kind: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     X, y = dataset(name, 0.05 if kind == "missing calls" else 0.0)
     if kind == "scaled":
         X = (X - X.mean(axis=0)) / X.std(axis=0)
+    elif kind == "kernel":
+        X = np.cov((X - X.mean(axis=0)) / X.std(axis=0))
     elif kind == "dosages":
         X = (X + np.random.default_rng(0).normal(0, 0.1, X.shape)).clip(0, 2)
     return X, np.where(np.isnan(X), np.nanmean(X, axis=0), X), y
@@ -42,11 +44,12 @@ def sweeps(name: str, prior: str, kind: str) -> None:
     if not wanted(job):
         return
     (X, filled, y), count = inputs(name, kind), SWEEPS[name]
+    key = "K" if kind == "kernel" else "X"
     lengths = {"nIter": count, "burnIn": count // 3, "n_chains": CHAINS}
-    fit = partial(kp.BGLR, y, ETA=[{"X": X, "model": prior}], verbose=False, seed=1, **lengths)
+    fit = partial(kp.BGLR, y, ETA=[{key: X, "model": prior}], verbose=False, seed=1, **lengths)
     ours = best_time(fit, 2) / count / CHAINS
     code = (
-        f'BGLR(y, ETA = list(list(X = X, model = "{prior}")), nIter = {count},'
+        f'BGLR(y, ETA = list(list({key} = X, model = "{prior}")), nIter = {count},'
         f"burnIn = {count // 3}, verbose = FALSE)"
     )
     theirs = time_r("BGLR", code, filled, y)
@@ -98,5 +101,6 @@ if __name__ == "__main__":
                 sweeps(name, prior, kind)
         for kind in ("scaled", "dosages"):
             sweeps(name, "BayesB", kind)
+        sweeps(name, "RKHS", "kernel")
     if wanted("peak memory"):
         memory()

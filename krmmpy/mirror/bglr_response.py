@@ -38,7 +38,7 @@ class Rows:
     @classmethod
     def of(cls, y: Any, ordinal: bool, a: Any, b: Any, weights: Any, groups: Any) -> "Rows":
         labels = row_labels(y)
-        given, values, levels = _classes(y) if ordinal else (*[trait_values(y)[0]] * 2, [])
+        given, values, levels = _classes(y) if ordinal else _numbers(y)
         if ordinal and any(extra is not None for extra in (a, b, groups)):
             raise InputError("An ordinal response takes no bounds (a, b) and no groups.")
 
@@ -69,7 +69,7 @@ class Rows:
         if ordinal and (w[known] != 1).any():
             raise InputError("An ordinal response takes no weights.")
         bounds = np.where(censored[:, None], np.column_stack([low, high]), np.nan)[known]
-        middles = np.ma.masked_invalid(bounds).mean(axis=1).filled(np.nan)
+        middles = np.ma.filled(np.ma.masked_invalid(bounds).mean(axis=1), np.nan)
         values = np.where(censored[known], middles, values[known])
         if len(known) < 2 or np.ptp(values) == 0:
             raise InputError(f"y must vary, but its {len(known)} usable rows do not.")
@@ -139,6 +139,11 @@ def _floats(name: str, column: pd.Series) -> np.ndarray:
         return column.to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}.") from error
+
+
+def _numbers(y: Any) -> tuple[np.ndarray, np.ndarray, list[Any]]:
+    values = trait_values(y)[0]
+    return values, values, []
 
 
 def _classes(y: Any) -> tuple[np.ndarray, np.ndarray, list[Any]]:

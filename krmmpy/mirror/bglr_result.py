@@ -97,7 +97,7 @@ def summarise(layout: Layout, posterior: Posterior, recorders: list[Recorder]) -
 
 
 def _moments(draws: Traces, stem: str, names: list[str]) -> dict[str, Any]:
-    moments = {}
+    moments: dict[str, Any] = {}
     for name in names:
         if (values := draws.get(stem + name)) is not None:
             mean, sd = values.mean(axis=(0, 1)), values.std(axis=(0, 1))

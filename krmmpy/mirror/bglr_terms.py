@@ -155,7 +155,7 @@ def _read_random(element: Element, rows: Rows, share: float, r2: float) -> None:
     prior = effect_prior(family, spec, variance=variance, spread=spread, share=share, r2=r2)
     prior["model"], sets = model, None
     if model == "BRR_sets":
-        sets = pd.factorize(np.ravel(spec.get("sets")))[0]
+        sets = pd.factorize(np.ravel(spec.get("sets", [])))[0]
         if len(sets) != len(columns) or (sets < 0).any():
             raise InputError(f"sets must name a set for each of the {len(columns)} columns of X.")
         element.fields |= {"sets": sets + 1, "n_sets": sets.max() + 1}

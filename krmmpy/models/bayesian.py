@@ -222,7 +222,7 @@ class BayesianRegression(GenomicModel):
             draws["inclusion"] = traces["inclusion"]
         chain, draw = np.indices(draws["h2"].shape)
         table = {"chain": chain, "draw": draw, **draws}
-        self.trace_ = pd.DataFrame({name: values.ravel() for name, values in table.items()})
+        self.trace_ = pd.DataFrame({name: np.ravel(values) for name, values in table.items()})
         self.monte_carlo_errors_ = pd.Series(
             {k: monte_carlo_error(v)[()] for k, v in draws.items()}
         )

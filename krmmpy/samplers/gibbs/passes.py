@@ -4,6 +4,9 @@ A pass takes the last change of an effect out of the residual and, while the res
 register, multiplies it with the next marker. Markers are read at the addresses in `Columns`.
 """
 
+# numba's stubs keep the typing context in the signature of an intrinsic.
+# mypy: disable-error-code="call-arg, var-annotated"
+
 from typing import Any
 
 import numpy as np
