@@ -221,8 +221,8 @@ class BayesianRegression(GenomicModel):
         if self.priors_["additive"]["model"] in ("BayesB", "BayesC"):
             draws["inclusion"] = traces["inclusion"]
         chain, draw = np.indices(draws["h2"].shape)
-        table = {"chain": chain, "draw": draw, **draws}
-        self.trace_ = pd.DataFrame({name: np.ravel(values) for name, values in table.items()})
+        table: Traces = {"chain": chain, "draw": draw, **draws}
+        self.trace_ = pd.DataFrame({name: values.ravel() for name, values in table.items()})
         self.monte_carlo_errors_ = pd.Series(
             {k: monte_carlo_error(v)[()] for k, v in draws.items()}
         )

@@ -114,7 +114,7 @@ def _round_to_steps(block: np.ndarray, levels: np.ndarray, steps: np.ndarray) ->
         bits, largest = row.view(np.int32), np.int32(0)  # sizes order as their bits do
         for i in range(row.size):
             largest = max(largest, np.int32(bits[i] & 0x7FFFFFFF))
-        step: float = max(np.int32(largest).view(np.float32) / 32767, 1e-37)
+        step = np.int32(largest).view(np.float32) / 32767 + 1e-37
         levels[j] = step
         for i in range(row.size):
             rounded[i] = np.rint(row[i] * np.float32(1 / step))
