@@ -1,10 +1,11 @@
 """BGLR() against R's BGLR on its wheat and mice data: posterior means and effective samples.
 
-    python verification/gibbs_bglr.py [words of a job's name]
+    python verification/gibbs_bglr.py [words of a job's name] [--long]
 
 Each side runs the same number of sweeps from several seeds. A gap is the root mean square
 difference between two runs' posterior means: ours against BGLR's, and BGLR's against BGLR's.
 The first should not be the larger, though for a single variance both are themselves noisy.
+On mice, BGLR's variances need --long (four minutes a prior) to settle, and so does their ESS.
 """
 
 import sys
@@ -21,6 +22,8 @@ from harness import dataset, wanted  # noqa: E402
 from support import run_r  # noqa: E402
 
 RUNS = {"wheat": (5000, 1000, 4), "mice": (1500, 500, 2)}  # sweeps, burn-in, seeds
+if "--long" in sys.argv:
+    RUNS["mice"] = (6000, 1000, 4)
 TRACES = {
     "BRR": ("varB", ["varB"]),
     "BayesA": ("ScaleBayesA", ["S"]),
