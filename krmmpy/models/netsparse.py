@@ -1,6 +1,6 @@
 """NetSparse and LinSparse (van Bergen et al. 2020): Bayesian models that select their markers."""
 
-from functools import partial
+from functools import partial, reduce
 from itertools import cycle
 from typing import Any
 
@@ -119,7 +119,7 @@ class _SparseModel(GenomicModel):
 
     def _draws(self, dosages: Dosages, each: bool = True) -> np.ndarray:
         """Genetic values, lines × draws."""
-        return self.trait_unit_ * sum(part.values(dosages, each) for part in self.parts_)
+        return self.trait_unit_ * reduce(np.add, (p.values(dosages, each) for p in self.parts_))
 
     def _genetic_values(self, dosages: Dosages, uncertainty: bool) -> GeneticValues:
         draws = self._draws(dosages, uncertainty)

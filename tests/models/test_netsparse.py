@@ -5,11 +5,13 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from netsparse_checks import engines_compared
+from netsparse_checks import engines_compared, small_chain
 from support import population
 
 import krmmpy as kp
+from krmmpy.samplers.netsparse import pymc_twin
 from krmmpy.samplers.netsparse.draws import LinearDraws, NetworkDraws
+from krmmpy.samplers.netsparse.inputs import expand
 
 MODELS = {
     "adaptive": lambda **given: kp.NetSparse(n_hidden=30, **given),
@@ -175,9 +177,21 @@ def test_a_trait_that_is_all_fixed_effects_is_refused():
         kp.LinSparse().fit(X, y, fixed=2 * y)
 
 
-@pytest.mark.parametrize("name", ["published", "linsparse"])
-def test_agrees_with_pymc(name):
+def test_linsparse_agrees_with_pymc():
+    """verification/netsparse.py does the same for the network, which takes NUTS minutes."""
     pytest.importorskip("pymc")
-    scores, (native, twin) = engines_compared(MODELS[name], 300, n_chains=2)
+    scores, (native, twin) = engines_compared(kp.LinSparse, 300, n_chains=2)
     assert (scores.abs() < 4).all(), scores
     np.testing.assert_allclose(native.marker_effects_, twin.marker_effects_, atol=0.05)
+
+
+def test_the_pymc_network_is_the_native_one():
+    pm = pytest.importorskip("pymc")
+    chain = small_chain(kp.NetSparse("published", n_hidden=3), p=6, n=64)
+    X, s = expand(chain.chosen.inputs, np.arange(6), 64).T, np.array([1, 0, 1, 1, 0, 1])
+    with pm.Model() as model:
+        f = pymc_twin.netsparse(pm.math.constant(s * X), H=3)
+    values, *state = pm.draw([f, *model.free_RVs], random_seed=0, mode="FAST_COMPILE")
+    state = {rv.name: value for rv, value in zip(model.free_RVs, state, strict=True)}
+    pymc_twin.replay(chain, [state | {"s": s, "beta": 1.0}]).advance(1)
+    np.testing.assert_allclose(chain.values(), values, atol=1e-5)

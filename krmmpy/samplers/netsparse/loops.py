@@ -12,8 +12,9 @@ from krmmpy.runtime.compiled import _OPTIONS, inline
 # The moves allocate nothing. Without reference counts, chains that share arrays do not contend.
 # Python calls `entry` functions. Only they call `lean` ones, which compile faster for that.
 Decorator = Callable[[Callable[..., Any]], Any]
-entry: Decorator = numba.njit(cache=True, _nrt=False, **_OPTIONS)
-lean: Decorator = register_jitable(_nrt=False, no_cfunc_wrapper=True, **_OPTIONS)
+_LEAN_OPTIONS: dict[str, Any] = _OPTIONS | {"_nrt": False}
+entry: Decorator = numba.njit(cache=True, **_LEAN_OPTIONS)
+lean: Decorator = register_jitable(no_cfunc_wrapper=True, **_LEAN_OPTIONS)
 
 Generator = np.random.Generator
 NEARBY = 50  # the longest jump to a marker that may be in linkage disequilibrium

@@ -70,7 +70,8 @@ class NetworkChain(Chain):
         self.chosen = Selection.blank(inputs, self.net)
         included = rng.permutation(len(inputs.markers))[:start]
         weights = rng.standard_normal((n_hidden, len(included)))
-        self.set_state(included, weights, *rng.standard_normal((2, n_hidden)), 1.0, 1.0)
+        biases, outputs = rng.standard_normal((2, n_hidden))
+        self.set_state(included, weights, biases, outputs, 1.0, 1.0)
 
     def set_state(
         self,

@@ -135,7 +135,7 @@ def activate(
     c = np.float32(uv / total + a * b)
     for i in range(u.size):
         u[i] = (u[i] - a) * (v[i] - b) - c
-    return a, b, c
+    return float(a), float(b), float(c)
 
 
 @entry
@@ -152,7 +152,7 @@ def rebuild_pairs(pairs: Pairs, trait: Trait, work: np.ndarray) -> None:
 @lean
 def _attended(rng: Generator, pool: Candidates) -> int:
     """An input drawn from the prior."""
-    return min(np.searchsorted(pool.cumulative, rng.random()), pool.cumulative.size - 1)
+    return int(np.searchsorted(pool.cumulative[:-1], rng.random()))
 
 
 @lean

@@ -97,9 +97,9 @@ class Recorder:
     def plan(self, window: range, count: int) -> None:
         """Aim for `count` evenly spread snapshots in a window, reusing those there are."""
         wanted, done = _evenly(window, count), len(self.trace)
-        usable = np.array([index for index in self.snapshots if index in window])
-        kept = usable[_evenly(range(len(usable)), (wanted < done).sum())] if usable.size else []
-        self.snapshots = {index: self.snapshots[index] for index in kept}
+        usable = [index for index in self.snapshots if index in window]
+        kept = _evenly(range(len(usable)), min(len(usable), int((wanted < done).sum())))
+        self.snapshots = {usable[k]: self.snapshots[usable[k]] for k in kept}
         self.wanted = set(wanted)
 
     def means(self, first: int) -> dict[str, np.ndarray]:
