@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -18,7 +17,6 @@ def boxes(axes: Axes, scores: pd.DataFrame, metric: str) -> None:
     few = len(scores) <= _FEW_SPLITS
     axes.boxplot(
         columns,
-        tick_labels=list(scores),
         widths=0.55,
         patch_artist=True,
         showmeans=True,
@@ -33,6 +31,7 @@ def boxes(axes: Axes, scores: pd.DataFrame, metric: str) -> None:
     for place, column in enumerate(columns if few else [], 1):
         spread = np.linspace(-0.15, 0.15, len(column) + 2)[1:-1]
         axes.plot(place + spread, column, "o", color="C0", markersize=3, alpha=0.7)
+    axes.set_xticks(range(1, len(columns) + 1), list(scores), parse_math=False)
     axes.set_ylabel(METRICS[metric])
 
 
@@ -44,7 +43,8 @@ def pair(axes: Axes, scores: pd.DataFrame) -> None:
         ends = values.min(), values.max()
         axes.plot(ends, ends, color="C1", linewidth=1.2)
     axes.plot(values[:, 1], values[:, 0], "o", color="C0", markersize=4.5, alpha=0.65, mew=0)
-    axes.set(xlabel=scores.columns[1], ylabel=scores.columns[0])
+    axes.set_xlabel(scores.columns[1], parse_math=False)
+    axes.set_ylabel(scores.columns[0], parse_math=False)
 
 
 def figure(kind: str, tables: dict[str, pd.DataFrame], metric: str) -> Figure:
@@ -54,15 +54,14 @@ def figure(kind: str, tables: dict[str, pd.DataFrame], metric: str) -> Figure:
     if kind == "pairs" and n_models < 2:
         raise InputError("Paired plots need at least two models.")
     columns, width = (1, 2 + 0.9 * n_models) if kind == "box" else (n_models - 1, 3.2)
-    with rc_context({"text.parse_math": False}):  # users' text stays text
-        page = pyplot.figure(figsize=(columns * width, 3.2 * len(tables)), layout="constrained")
-        grid = page.subplots(len(tables), columns, squeeze=False)
-        for row, (trait, scores) in zip(grid, tables.items(), strict=True):
-            row[0].set_title(trait, loc="left")
-            if kind == "box":
-                boxes(row[0], scores, metric)
-                continue
-            best, *others = scores.mean().sort_values(ascending=metric in LOSSES).index
-            for axes, other in zip(row, others, strict=True):
-                pair(axes, scores[[best, other]])
+    page = pyplot.figure(figsize=(columns * width, 3.2 * len(tables)), layout="constrained")
+    grid = page.subplots(len(tables), columns, squeeze=False)
+    for row, (trait, scores) in zip(grid, tables.items(), strict=True):
+        row[0].set_title(trait, loc="left", parse_math=False)
+        if kind == "box":
+            boxes(row[0], scores, metric)
+            continue
+        best, *others = scores.mean().sort_values(ascending=metric in LOSSES).index
+        for axes, other in zip(row, others, strict=True):
+            pair(axes, scores[[best, other]])
     return page

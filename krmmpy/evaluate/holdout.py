@@ -174,6 +174,8 @@ def condition_effects(
     values: np.ndarray, conditions: pd.DataFrame, weights: np.ndarray
 ) -> np.ndarray:
     """What weighted least squares puts down to the conditions, in each column of `values`."""
+    if conditions.columns.empty:
+        return np.zeros_like(values)
     with without_notes():
         design = FixedDesign.learn(conditions).matrix(conditions, len(conditions))
     design /= np.abs(design).max(axis=0)  # covariates come in any units

@@ -1,0 +1,202 @@
+"""krmmpy compare"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from krmmpy.cli import options
+from krmmpy.cli.options import option
+from krmmpy.cli.terminal import say, show
+from krmmpy.models.catalog import MODELS, make_model
+from krmmpy.runtime import progress
+from krmmpy.runtime.errors import InputError, one_of, some
+from krmmpy.runtime.files import protect_inputs, staged
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from krmmpy.evaluate.results import Comparison
+    from krmmpy.evaluate.schemes import Scheme
+    from krmmpy.workflow.study import Study
+
+USUAL_MODELS = "gblup,rkhs,svr,lasso"
+REPORT, CHECKPOINT = "report.html", "unfinished.sqlite"
+TABLES = ("summary.csv", "scores.csv", "differences.csv", "held-out.csv", "by-environment.csv")
+# The options that each scheme reads.
+SCHEMES = {
+    "kfold": ("folds", "repeats"),
+    "jacquin": ("repeats",),
+    "family": ("by",),
+    "environment": (),
+    "forward": ("by", "split_lines"),
+    "cv1": ("folds", "repeats"),
+    "cv2": ("folds", "repeats"),
+    "given": ("by", "split_lines"),
+}
+_MODELS_HELP = (
+    f"Any of {', '.join(MODELS)}, perhaps with settings, as in rkhs:kernel=anova. Repeat it, or "
+    f"use commas. The default is {USUAL_MODELS}."
+)
+
+
+def compare(
+    context: typer.Context,
+    geno: options.Geno,
+    pheno: options.Pheno,
+    out: Annotated[Path, option("--out", "DIR", "The folder for the results.")],
+    traits: options.Traits = None,
+    models: Annotated[options.Names, option("--model", "NAME", _MODELS_HELP)] = None,
+    cv: Annotated[str, option("--cv", "SCHEME", f"One of {', '.join(SCHEMES)}.")] = "kfold",
+    folds: Annotated[int | None, option("--folds", "N", "Folds (usually 5).", min=2)] = None,
+    repeats: Annotated[
+        int | None, option("--repeats", "N", "Repeats of the folds, or random splits.", min=1)
+    ] = None,
+    by: Annotated[
+        str | None, option("--by", "COLUMN", "The scheme's families, years or given folds.")
+    ] = None,
+    split_lines: Annotated[
+        bool, option("--split-lines", None, "Also test lines that have training records.")
+    ] = False,
+    environment: Annotated[
+        str | None, option("--environment", "COLUMN", "Fit these, and score within each.")
+    ] = None,
+    true_columns: Annotated[
+        options.Names, option("--true-column", "COLUMN", "True genetic values, for each trait.")
+    ] = None,
+    top: Annotated[float, option("--top", "SHARE", "The share of lines to select.")] = 0.1,
+    lower_is_better: Annotated[
+        bool, option("--lower-is-better", None, "Select the lowest values.")
+    ] = False,
+    lower_traits: Annotated[
+        options.Names, option("--lower-for", "TRAIT", "Select the lowest for this trait only.")
+    ] = None,
+    jobs: Annotated[int | None, option("--jobs", "N", "Processes; -1 for one a core.")] = None,
+    scheduler: Annotated[
+        str | None, option("--scheduler", "ADDRESS", "Run the fits on this Dask cluster.")
+    ] = None,
+    seed: options.Seed = 0,
+    fixed: options.Fixed = None,
+    factors: options.Factors = None,
+    precision_columns: options.PrecisionColumns = None,
+    se_columns: options.SeColumns = None,
+    settings: options.Settings = None,
+    orientation: options.Orientation = None,
+    field: options.Field = "GT",
+    missing_calls: options.MissingCalls = None,
+    geno_name: options.GenoName = None,
+    min_maf: options.MinMaf = 0.0,
+    min_call_rate: options.MinCallRate = 0.0,
+    id_column: options.IdColumn = None,
+    missing: options.Missing = None,
+    real: options.Real = None,
+    pheno_name: options.PhenoName = None,
+) -> None:
+    """Validate several models on the same splits. An interrupted run resumes when repeated."""
+    from krmmpy.evaluate import comparison
+    from krmmpy.report.compare import compare_report
+    from krmmpy.runtime.parallel import using_scheduler
+    from krmmpy.workflow.notes import collecting
+
+    given = {**context.params, "cv": one_of("--cv", cv, SCHEMES)}
+    _check(given, out)
+    protect_inputs((out / name for name in (REPORT, CHECKPOINT, *TABLES)), [geno, pheno])
+    named = _models(models or [USUAL_MODELS], settings or [], seed)
+    with staged(out, supersedes=TABLES) as scratch, using_scheduler(scheduler):
+        # As factors, these columns are not taken for traits.
+        labels = [name for name in (by, environment, *(true_columns or ())) if name]
+        study = options.study_from(given | {"factors": [*(factors or ()), *labels]})
+        data = _arguments(study, given) | {"top": top, "random_state": seed, "n_jobs": jobs}
+        with collecting() as notes:
+            try:
+                result = comparison.compare(named, checkpoint=out / CHECKPOINT, **data)
+            except (KeyboardInterrupt, SystemExit):
+                say("Stopped. Run the same command again to resume.")
+                raise
+        _write_tables(result, scratch)
+        with progress.task("Writing the report"):
+            (scratch / REPORT).write_bytes(compare_report(study, result, top, notes, context.obj))
+    (out / CHECKPOINT).unlink(missing_ok=True)
+    show(repr(result), f"The results are in {out}. Open {out / REPORT} in a browser.")
+
+
+def _check(given: Mapping[str, Any], out: Path) -> None:
+    cv, read = given["cv"], SCHEMES[given["cv"]]
+    for name in ("folds", "repeats", "by", "split_lines"):
+        if given[name] and name not in read:
+            raise InputError(f"--cv {cv} has no use for --{name.replace('_', '-')}.")
+    if "by" in read and not given["by"]:
+        raise InputError(f"--cv {cv} needs --by, to name its column.")
+    if given["scheduler"] and given["jobs"]:
+        raise InputError("Give --jobs or --scheduler, not both: a cluster uses all its workers.")
+    if (out / REPORT).exists() and not (out / TABLES[1]).exists():
+        raise InputError(f"{out / REPORT} is not a comparison's report. Choose another --out.")
+
+
+def _models(listed: list[str], settings: list[str], seed: int | None) -> dict[str, Any]:
+    """Each of `settings` goes to the models that have it."""
+    models, unused = {}, set(settings)
+    for label in (part.strip() for text in listed for part in text.split(",")):
+        name, *own = label.split(":")
+        known = make_model(name).get_params()
+        common = [s for s in settings if s.partition("=")[0].strip().replace("-", "_") in known]
+        models[label] = options.model_from(name, {"settings": common + own, "seed": seed})
+        unused -= set(common)
+    if unused:
+        raise InputError(f"None of the models has the setting in --set {some(sorted(unused))}.")
+    return models
+
+
+def _arguments(study: "Study", given: Mapping[str, Any]) -> dict[str, Any]:
+    """The data and the scheme, as `compare` takes them."""
+    from krmmpy.data.readers.phenotypes import find_column
+    from krmmpy.workflow.study import columns
+
+    frame, names = study.phenotypes, [trait.name for trait in study.traits]
+    by, environment = (
+        frame[find_column(frame, given[key])] if given[key] else None
+        for key in ("by", "environment")
+    )
+    effects = columns(frame, [*(given["fixed"] or ()), *(given["factors"] or ())])
+    fixed, true = study.traits[0].fixed, columns(frame, given["true_columns"] or ())
+    if true and len(true) != len(names):
+        raise InputError(f"Give one --true-column for each of {some(names)}, in the same order.")
+    weights = {t.name: t.weights.array for t in study.traits if t.weights is not None}
+    return {
+        "X": study.genotypes,
+        "y": frame[names],
+        "cv": _scheme(given, by),
+        "environment": environment,
+        "fixed": fixed[list(dict.fromkeys(effects))] if fixed is not None and effects else None,
+        "sample_weight": frame[names].assign(**weights) if weights else None,
+        "true_values": frame[true].set_axis(names, axis=1) if true else None,
+        "lower_is_better": given["lower_is_better"] or columns(frame, given["lower_traits"] or ()),
+    }
+
+
+def _scheme(given: Mapping[str, Any], by: "pd.Series | None") -> "Scheme":
+    from krmmpy.evaluate import schemes
+
+    match given["cv"]:
+        case "jacquin":
+            return schemes.RandomSplits(given["repeats"] or 100, random_state=given["seed"])
+        case "family":
+            return schemes.LeaveFamilyOut(by)
+        case "environment":
+            return schemes.LeaveEnvironmentOut()
+        case "forward":
+            return schemes.ForwardByYear(by, splits_lines=given["split_lines"])
+        case "given":
+            return schemes.GivenFolds(by, splits_lines=given["split_lines"])
+    kind = {"kfold": schemes.LineKFold, "cv1": schemes.CV1, "cv2": schemes.CV2}[given["cv"]]
+    return kind(given["folds"] or 5, n_repeats=given["repeats"] or 1, random_state=given["seed"])
+
+
+def _write_tables(result: "Comparison", folder: Path) -> None:
+    from krmmpy.data.writers import write_table
+
+    tables = result.summary(), result.scores, result.differences(), result.predictions
+    for name, table in zip(TABLES, (*tables, result.by_environment), strict=True):
+        if table is not None:
+            write_table(table, folder / name)
