@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from krmmpy.bridge.session import delegated
-from krmmpy.mirror.krmm_delegate import fit_in_r, predict_in_r, run_krmm
 from krmmpy.kernels.checks import checked_kernel
+from krmmpy.mirror.krmm_delegate import fit_in_r, predict_in_r, run_krmm
 from krmmpy.mirror.krmm_problem import Problem, choose_kernel, design_matrix, predict
 from krmmpy.mirror.krmm_tuning import cross_validated_losses
 from krmmpy.mirror.result import RList
@@ -167,7 +167,9 @@ def EM_REML_MM(
     return RList(Beta_hat=beta, U_hat=u, Sigma2E_hat=residual, Sigma2K_hat=genetic)
 
 
-def _controls(genetic: Any, residual: Any, precision: Any, steps: Any, display: Any) -> dict[str, Any]:
+def _controls(
+    genetic: Any, residual: Any, precision: Any, steps: Any, display: Any
+) -> dict[str, Any]:
     """The EM iteration's settings, checked."""
     return {
         "init_sigma2K": positive_number("init_sigma2K", genetic),

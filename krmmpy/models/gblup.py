@@ -44,6 +44,8 @@ class GBLUP(MixedModel):
         "exact" holds the lines × lines kernel, "markers" the markers × markers one (also exact),
         and "iterative" neither. "auto" picks by size and free memory.
     device : "cpu" or "cuda"
+    engine : "native" or "r"
+        "r" fits by rrBLUP, or gaston if there are several kernels.
 
     Attributes
     ----------
@@ -66,11 +68,13 @@ class GBLUP(MixedModel):
         kernel: str = "linear",
         solver: str = "auto",
         device: str = "cpu",
+        engine: str = "native",
     ) -> None:
         self.effects = effects
         self.kernel = kernel
         self.solver = solver
         self.device = device
+        self.engine = engine
 
     def _components(self, solution: Solution) -> Collection[str]:
         wanted = EFFECTS[one_of("effects", self.effects, EFFECTS)]
@@ -88,7 +92,6 @@ class GBLUP(MixedModel):
     def _solve(
         self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray, xp: ModuleType
     ) -> Solution:
-        one_of("kernel", self.kernel, ("linear", "precomputed"))
         kernels = self._kernels(dosages)
         match self._choose(_solvers(*dosages.shape, len(kernels), len(data.triangle)), xp):
             case "markers":
@@ -98,7 +101,13 @@ class GBLUP(MixedModel):
         basis = MarkerBasis(dosages, coding, kernels)
         return fit_dense(basis, basis.among(xp), data)
 
+    def _exact_basis(
+        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray
+    ) -> MarkerBasis:
+        return MarkerBasis(dosages, coding, self._kernels(dosages))
+
     def _kernels(self, dosages: Dosages) -> dict[str, Kernel]:
+        one_of("kernel", self.kernel, ("linear", "precomputed"))
         wanted = EFFECTS[one_of("effects", self.effects, EFFECTS)]
         kernels = {"additive": Kernel("linear")}
         if "dominance" in wanted:

@@ -5,6 +5,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from krmmpy.bridge.regressions import lasso_in_r
+from krmmpy.bridge.session import delegated
 from krmmpy.data.dosages import Dosages
 from krmmpy.data.records import Records
 from krmmpy.kernels.coding import Coding, Design
@@ -35,6 +37,8 @@ class Lasso(GenomicModel):
         Try all 100 values of λ, rather than stop past the minimum that a rough survey has found.
     random_state : int, Generator or None, default 0
         Seeds the folds.
+    engine : "native" or "r"
+        "r" fits by R's `cv.glmnet`, on the same folds.
 
     Attributes
     ----------
@@ -63,11 +67,13 @@ class Lasso(GenomicModel):
         penalty: str = "min",
         whole_path: bool = False,
         random_state: Any = 0,
+        engine: str = "native",
     ) -> None:
         self.folds = folds
         self.penalty = penalty
         self.whole_path = whole_path
         self.random_state = random_state
+        self.engine = engine
 
     def fit(self, X: Any, y: Any, *, fixed: Any = None, sample_weight: Any = None) -> Self:
         if np.ndim(self.folds) and np.shape(self.folds) != np.shape(y)[:1]:
@@ -81,9 +87,27 @@ class Lasso(GenomicModel):
         return self.panel_.series(self.effects_, "effect")
 
     def _fit(self, dosages: Dosages, records: Records) -> np.ndarray:
-        least = one_of("penalty", self.penalty, ("min", "1se")) == "min"
+        penalty = one_of("penalty", self.penalty, ("min", "1se"))
         folds = self._given_folds(records) if np.ndim(self.folds) else self._draw(dosages, records)
         self.coding_ = Coding.additive(dosages)
+        solve = self._solve_in_r if delegated(self.engine) else self._solve
+        coefficients = solve(dosages, records, folds, penalty)
+        if not self.effects_.any():
+            note("The LASSO kept no marker, so all lines have the same genetic value.")
+        return coefficients
+
+    def _solve_in_r(
+        self, dosages: Dosages, records: Records, folds: np.ndarray, penalty: str
+    ) -> np.ndarray:
+        fit = lasso_in_r(dosages, records, folds, penalty)
+        self.cv_results_ = pd.DataFrame({name: fit[name] for name in ("lambda", "mse", "se")})
+        self.lambda_min_, self.lambda_1se_ = fit["chosen"].tolist()
+        self.effects_ = fit["effects"]
+        return fit["coefficients"]
+
+    def _solve(
+        self, dosages: Dosages, records: Records, folds: np.ndarray, penalty: str
+    ) -> np.ndarray:
         curve = cross_validate(Design(dosages, self.coding_), records, folds, self.whole_path)
         p, width = dosages.shape[1], dosages.shape[1] + records.fixed.shape[1] - 1
         penalties = curve.path.penalties * p / width  # as R reports them
@@ -91,11 +115,9 @@ class Lasso(GenomicModel):
             {"lambda": penalties, "mse": curve.error, "se": curve.error_se}
         )
         self.lambda_min_, self.lambda_1se_ = penalties[[curve.best, curve.simplest]].tolist()
-        step, coefficients = curve.best if least else curve.simplest, np.zeros(width)
+        step, coefficients = curve.best if penalty == "min" else curve.simplest, np.zeros(width)
         coefficients[curve.path.columns] = curve.path.coefficients[:, step]
         self.effects_ = coefficients[:p]
-        if not self.effects_.any():
-            note("The LASSO kept no marker, so all lines have the same genetic value.")
         return np.append(curve.path.intercepts[step], coefficients[p:])
 
     def _draw(self, dosages: Dosages, records: Records) -> np.ndarray:

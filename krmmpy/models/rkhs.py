@@ -48,6 +48,8 @@ class RKHS(MixedModel):
         "nystrom" approximates K's non-linear part from `n_landmarks` of the lines.
         "auto" picks by size and memory.
     device : "cpu" or "cuda"
+    engine : "native" or "r"
+        "r" fits by rrBLUP on kernlab's kernel. R has no rule for "auto", so the rate is krmmpy's.
 
     Examples
     --------
@@ -68,6 +70,7 @@ class RKHS(MixedModel):
         solver: str = "auto",
         n_landmarks: int = 1000,
         device: str = "cpu",
+        engine: str = "native",
     ) -> None:
         self.kernel = kernel
         self.rate_decay = rate_decay
@@ -77,6 +80,7 @@ class RKHS(MixedModel):
         self.solver = solver
         self.n_landmarks = n_landmarks
         self.device = device
+        self.engine = engine
 
     def _solve(
         self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray, xp: ModuleType
@@ -99,6 +103,12 @@ class RKHS(MixedModel):
         matrices = basis.among(xp, pairs)
         del pairs  # frees the distances
         return fit_dense(basis, matrices, data)
+
+    def _exact_basis(
+        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray
+    ) -> MarkerBasis:
+        kernel = self._kernel(Pairs(coding, dosages), data, prints)
+        return MarkerBasis(dosages, coding, {"genetic": kernel})
 
     def _kernel(self, pairs: Pairs, data: LineData, prints: np.ndarray) -> Kernel:
         kind = one_of("kernel", self.kernel, (*NONLINEAR, "precomputed"))

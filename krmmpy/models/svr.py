@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn import config_context, svm
 
+from krmmpy.bridge.regressions import svr_in_r
+from krmmpy.bridge.session import delegated
 from krmmpy.data.dosages import Dosages
 from krmmpy.data.records import Records
 from krmmpy.kernels.coding import Coding, Design
@@ -40,6 +42,8 @@ class SVR(GenomicModel):
         lines, as in `ksvm`.
     random_state : int, Generator or None, default 0
         Seeds the sample of pairs for "auto". Up to 2,000 lines, all pairs are used.
+    engine : "native" or "r"
+        "r" fits by kernlab's `ksvm`, which takes no weights; "auto" is then `sigest`'s estimate.
 
     Attributes
     ----------
@@ -64,11 +68,13 @@ class SVR(GenomicModel):
         epsilon: float = 0.01,
         sigma: float | str = "auto",
         random_state: Any = 0,
+        engine: str = "native",
     ) -> None:
         self.C = C
         self.epsilon = epsilon
         self.sigma = sigma
         self.random_state = random_state
+        self.engine = engine
 
     def _fit(self, dosages: Dosages, records: Records) -> np.ndarray:
         n, y = len(records.y), records.y
@@ -82,26 +88,41 @@ class SVR(GenomicModel):
         if scale <= 1e-12 * np.abs(y).max():
             raise InputError("The fixed effects explain the whole trait, so markers add nothing.")
 
+        self.coding_, self.dosages_ = Coding.standardised(dosages, ddof=1), dosages
+        covariates = np.sqrt(n) * basis[:, 1:]
+        solve = self._solve_in_r if delegated(self.engine) else self._solve
+        dual, intercept, offset = solve(records, adjusted / scale, covariates, sigma, epsilon)
+        self.dual_ = scale * np.bincount(records.line, dual)
+        self.offset_ = scale * offset  # genetic values average 0 in training
+        level = y + scale * (covariates @ (covariates.T @ dual) + intercept + offset)
+        return np.linalg.solve(triangle, basis.T @ level)
+
+    def _solve(
+        self, records: Records, y: np.ndarray, covariates: np.ndarray, sigma: Any, epsilon: float
+    ) -> tuple[np.ndarray, float, float]:
+        """The records' dual coefficients, the intercept, and the mean of the kernel's part."""
         with progress.task("Fitting SVR"), config_context(assume_finite=True):
-            self.coding_ = Coding.standardised(dosages, ddof=1)
-            distances = squared_distances(Design(dosages, self.coding_), dtype=np.float32)
+            distances = squared_distances(Design(self.dosages_, self.coding_), dtype=np.float32)
             self.sigma_ = sigma or _estimate_sigma(distances, self.random_state)
             kernel = self._kernel(distances)
-            if not np.array_equal(records.line, np.arange(n)):
+            if not np.array_equal(records.line, np.arange(len(y))):
                 kernel = kernel[np.ix_(records.line, records.line)]
-            covariates = np.sqrt(n) * basis[:, 1:]
             if covariates.size:
                 kernel += covariates @ covariates.T
             machine = svm.SVR(kernel="precomputed", C=self.C_, epsilon=epsilon, tol=_TOLERANCE)
-            machine.fit(kernel, adjusted / scale, records.weights / records.weights.mean())
+            machine.fit(kernel, y, records.weights / records.weights.mean())
+        dual = np.zeros(len(y))
+        dual[machine.support_] = machine.dual_coef_[0]
+        return dual, machine.intercept_[0], float((kernel @ dual).mean())
 
-        dual = np.zeros(n)
-        dual[machine.support_] = scale * machine.dual_coef_[0]
-        self.dosages_, self.dual_ = dosages, np.bincount(records.line, dual)
-        linear = covariates @ (covariates.T @ dual)
-        self.offset_ = float((kernel @ dual).mean())  # genetic values average 0 in training
-        level = y + linear + scale * machine.intercept_[0] + self.offset_
-        return np.linalg.solve(triangle, basis.T @ level)
+    def _solve_in_r(
+        self, records: Records, y: np.ndarray, covariates: np.ndarray, sigma: Any, epsilon: float
+    ) -> tuple[np.ndarray, float, float]:
+        (rng,) = chain_generators(self.random_state, 1)
+        settings = {"sigma": sigma, "C": self.C_, "epsilon": epsilon, "tolerance": _TOLERANCE}
+        fit = svr_in_r(self.dosages_, records, rng, y=y, covariates=covariates, **settings)
+        self.sigma_ = fit["sigma"].item()
+        return fit["dual"], fit["intercept"].item(), fit["offset"].item()
 
     def _kernel(self, distances: np.ndarray) -> np.ndarray:
         distances *= -self.sigma_

@@ -19,7 +19,8 @@ def read_r_object(path: FilePath, name: str | None = None) -> Any:
     """The object in an .rds file, or the one called `name` in an .RData file.
 
     A named list becomes a dict, a data frame a DataFrame, and a vector or matrix an array
-    (an xarray.DataArray if it has dimnames). A matrix of text becomes a DataFrame.
+    (an xarray.DataArray if it has dimnames). A matrix of text becomes a DataFrame. In a
+    dict, an element without a name has its position from 1.
     """
     import rdata
 
@@ -57,12 +58,20 @@ def _converter() -> Any:
     from rdata.conversion import SimpleConverter, convert_attrs
 
     class Converter(SimpleConverter):
-        """Keeps the shape and names of a matrix of text, which rdata flattens."""
+        """Keeps what rdata loses: the shape of a matrix of text, and elements without a name."""
 
         def _convert_next(self, data: Any) -> Any:
+            node = getattr(data, "object", data)
+            if node.info.type.name == "LANG":  # a formula or a call, which is no data
+                return None
+            if node.info.type.name == "VEC":
+                attributes = convert_attrs(node, self._convert_next)
+                if "" in (names := list(attributes.get("names", ()))) and "class" not in attributes:
+                    numbered = [str(name or k) for k, name in enumerate(names, 1)]
+                    return dict(zip(numbered, map(self._convert_next, node.value), strict=True))
             value = super()._convert_next(data)
             if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
-                attributes = convert_attrs(getattr(data, "object", data), self._convert_next)
+                attributes = convert_attrs(node, self._convert_next)
                 if len(shape := attributes.get("dim", ())) == 2:
                     return _framed(value.reshape(shape, order="F"), attributes.get("dimnames"))
             return value

@@ -17,7 +17,7 @@ from krmmpy.runtime.memory import check_memory
 from krmmpy.runtime.storable import storable
 from krmmpy.solvers.average_information import fit_kernels
 from krmmpy.solvers.conditioning import Conditioning
-from krmmpy.solvers.estimate import Estimate
+from krmmpy.solvers.estimate import Estimate, Precision
 from krmmpy.solvers.exact import profile_kernel
 from krmmpy.solvers.line_data import LineData
 
@@ -44,6 +44,16 @@ def fit_dense(
         estimate, precision = profile.estimate, profile.precision()
     else:
         estimate, precision = fit_kernels(list(matrices.values()), data)
+    return dense_solution(basis, data, spreads, estimate, precision)
+
+
+def dense_solution(
+    basis: MarkerBasis | SuppliedBasis,
+    data: LineData,
+    spreads: dict[str, float],
+    estimate: Estimate,
+    precision: Precision,
+) -> Solution:
     effects = None
     if isinstance(basis, MarkerBasis) and "additive" in basis.kernels:
         effects = estimate.variances[0] * Design(basis.lines, basis.coding).project(estimate.dual)

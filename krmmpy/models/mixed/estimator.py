@@ -9,12 +9,14 @@ import pandas as pd
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from krmmpy.bridge.reml import fit_in_r
+from krmmpy.bridge.session import delegated
 from krmmpy.data.dosages import Dosages
 from krmmpy.data.records import Records
-from krmmpy.kernels.basis import SuppliedBasis
+from krmmpy.kernels.basis import MarkerBasis, SuppliedBasis
 from krmmpy.kernels.coding import Coding
 from krmmpy.models.base import GeneticValues, GenomicModel
-from krmmpy.models.mixed.dense import dense_bytes, fit_dense
+from krmmpy.models.mixed.dense import dense_bytes, dense_solution, fit_dense
 from krmmpy.models.mixed.predictor import Solution
 from krmmpy.models.mixed.supplied import KernelLines
 from krmmpy.runtime.device import device_or_cpu, free_bytes, open_device
@@ -43,6 +45,7 @@ class MixedModel(GenomicModel):
     kernel: str
     solver: str
     device: str
+    engine: str = "native"
 
     def _components(self, solution: Solution) -> Collection[str]:
         """The names to report, which may include some that the data could not support."""
@@ -54,6 +57,12 @@ class MixedModel(GenomicModel):
         """Fit distinct lines with the fingerprints `prints`, and set `solver_`."""
         raise NotImplementedError
 
+    def _exact_basis(
+        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray
+    ) -> MarkerBasis:
+        """The kernels that the exact solver would fit to these distinct lines."""
+        raise NotImplementedError
+
     def _lines(self, X: Any) -> Any:
         return KernelLines.of(X) if self._supplied else super()._lines(X)
 
@@ -62,6 +71,8 @@ class MixedModel(GenomicModel):
         return str(self.kernel).lower() == "precomputed"
 
     def _fit(self, training: Dosages | SuppliedBasis, records: Records) -> np.ndarray:
+        if delegated(self.engine):
+            return self._fit_in_r(training, records)
         xp = open_device(self.device)
         if isinstance(training, SuppliedBasis):
             self.distinct_line_ = np.arange(len(records.rows))
@@ -74,6 +85,25 @@ class MixedModel(GenomicModel):
             data = LineData.collapse(records.y, records.fixed, line, records.weights)
             solution = self._solve(distinct, Coding.additive(training), data, prints, xp)
         self._report(solution, data)
+        return solution.estimate.coefficients
+
+    def _fit_in_r(self, training: Dosages | SuppliedBasis, records: Records) -> np.ndarray:
+        """R takes the exact solver's place, and leaves the same state."""
+        if self.device != "cpu" or self.solver not in ("auto", "exact"):
+            raise InputError('engine="r" solves exactly on the CPU. Leave solver and device alone.')
+        self.solver_, self.distinct_line_ = "exact", np.arange(len(records.rows))
+        markers = None if isinstance(training, SuppliedBasis) else training
+        if markers is not None:
+            distinct, prints = self._distinct(markers)
+        line = self.distinct_line_[records.line]
+        data = LineData.collapse(records.y, records.fixed, line, records.weights)
+        basis: Any = training
+        if markers is not None:
+            basis = self._exact_basis(distinct, Coding.additive(markers), data, prints)
+        kernels = basis.matrices if markers is None else basis.kernels
+        fit = fit_in_r(kernels, markers, self.distinct_line_, records, data)
+        basis.among()  # sets the means on which new lines' kernels are centred
+        self._report(solution := dense_solution(basis, data, *fit), data)
         return solution.estimate.coefficients
 
     def _distinct(self, training: Dosages) -> tuple[Dosages, np.ndarray]:

@@ -1,0 +1,83 @@
+"""Chains by R's BGLR."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from krmmpy.bridge.inputs import check_r_memory, r_matrix
+from krmmpy.bridge.session import call
+from krmmpy.data.dosages import Dosages
+from krmmpy.data.readers.bglr_output import read_effects, read_trace
+from krmmpy.kernels.coding import Coding, Design
+from krmmpy.samplers.gibbs.posterior import Moments, Observer, Posterior, Schedule
+from krmmpy.samplers.gibbs.problem import Model, State
+
+
+@contextmanager
+def bglr_chain(
+    schedule: Schedule, rng: np.random.Generator, **arguments: Any
+) -> Iterator[tuple[dict[str, Any], Path]]:
+    """Yield BGLR's result and the folder with its files, which then go. Terms are numbered."""
+    lengths = {"nIter": schedule.n_iter, "burnIn": schedule.burn_in, "thin": schedule.thin}
+    with tempfile.TemporaryDirectory(prefix="krmmpy-") as folder:
+        yield call("bglr", ["BGLR"], rng, folder=folder, **lengths, **arguments), Path(folder)
+
+
+def sample_in_r(
+    model: Model,
+    schedule: Schedule,
+    observers: Sequence[Observer],
+    dosages: Dosages,
+    codings: dict[str, Coding],
+) -> Posterior:
+    """What `sample` gives, from BGLR's draws. R codes the markers; each record is a row."""
+    r = model.response
+    check_r_memory(8.0 * schedule.n_kept * model.size, f"{schedule.n_kept:,} draws", 3)
+    X, ordinal = r_matrix(dosages, len(r.y)), r.classes.size > 0
+    terms = [
+        {**term.prior, "X": X, "coding": name, "used": coding.used, "saveEffects": True}
+        for term, (name, coding) in zip(model.terms, codings.items(), strict=True)
+    ]
+    arguments = {
+        "y": r.classes if ordinal else r.y,
+        "response_type": "ordinal" if ordinal else "gaussian",
+        "ETA": terms + [{"model": "FIXED", "X": r.fixed[:, 1:]}] * (r.fixed.shape[1] > 1),
+        "weights": np.sqrt(r.weights),
+    }
+    moments, included, traces = [Moments() for _ in observers], [], []
+    for rng, observer, chain in zip(schedule.generators, observers, moments, strict=True):
+        draws = model.unpack(vectors := np.zeros((schedule.n_kept, model.size)))
+        with bglr_chain(schedule, rng, line=r.line + 1, S0=r.S0, df0=r.df0, **arguments) as run:
+            _read_draws(run[1], model, draws)
+        for t, (coding, span) in enumerate(zip(codings.values(), model.spans, strict=True)):
+            effects = np.zeros((len(coding.used), schedule.n_kept))
+            effects[coding.used] = draws.effects[:, span].T
+            draws.values[:, t] = (Design(dosages, coding) @ effects).T
+        chain.add(vectors)
+        included.append((draws.effects != 0).mean(axis=0))
+        traces.append({name: values.copy() for name, values in observer(draws, 0).items()})
+    mean, sd = Moments.pool(moments)
+    kept = {name: np.array([chain[name] for chain in traces]) for name in traces[0]}
+    return Posterior(model.unpack(mean), model.unpack(sd), np.mean(included, axis=0), kept, kept)
+
+
+def _read_draws(folder: Path, model: Model, draws: State) -> None:
+    def trace(name: str, header: bool = False) -> np.ndarray:
+        return read_trace(folder / f"{name}.dat", header)[-len(draws.effects) :]
+
+    coefficients, draws.residual[:] = trace("mu"), trace("varE")
+    if model.thresholds.size:  # BGLR holds the intercept, and krmmpy the first threshold
+        thresholds = trace("thresholds")
+        coefficients = model.thresholds[0] - thresholds[:, :1]
+        draws.thresholds[:] = thresholds + coefficients
+    if draws.fixed.shape[1] > 1:
+        coefficients = np.hstack([coefficients, trace(f"ETA_{len(model.terms) + 1}_b", True)])
+    draws.fixed[:] = np.linalg.solve(model.from_basis.T, coefficients.T).T
+    for t, (term, span) in enumerate(zip(model.terms, model.spans, strict=True)):
+        draws.effects[:, span] = read_effects(folder / f"ETA_{t + 1}_b.bin", len(term.columns))
+        if (name := term.prior["model"]) in ("BayesB", "BayesC"):
+            draws.inclusion[:, t] = trace(f"ETA_{t + 1}_par{name}", True)[:, 0]

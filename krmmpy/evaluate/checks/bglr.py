@@ -1,0 +1,77 @@
+"""A native `BGLR` fit against one of R's, which is run here or was saved."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from krmmpy.data.genotypes import Genotypes
+from krmmpy.evaluate.checks.bglr_fits import compare_fits
+from krmmpy.evaluate.checks.result import CrossCheck
+from krmmpy.evaluate.checks.timing import packages_of, run_in_r, run_native
+from krmmpy.mirror.bglr import BGLR
+from krmmpy.mirror.bglr_result import BGLRFit
+from krmmpy.mirror.bglr_terms import covariates, named_terms
+from krmmpy.mirror.saved_bglr import terms_of
+from krmmpy.runtime.errors import InputError, some
+
+
+def check_bglr(ETA: Any, y: Any, options: dict[str, Any]) -> CrossCheck:
+    """Run both. R sets its own default priors, unless they are known to differ."""
+    settings = {"n_chains": 2} | options | {"verbose": False, "saveAt": None}
+    specs = {k: {**spec, "saveEffects": False} for k, spec in named_terms(ETA).items()}
+    native, seconds = run_native(lambda: BGLR(y, ETA=specs, **settings | {"engine": "native"}))
+    remarks = []
+    if len(native.whichNa) or native.response_type == "ordinal":
+        specs = {k: spec | native.ETA[k].get("prior", {}) for k, spec in specs.items()}
+        settings["S0"] = native.S0
+        remarks = ["R was given krmmpy's priors: its own depend on rows without y, or on the seed."]
+    r, r_seconds, calls = run_in_r(lambda: BGLR(y, ETA=specs, **settings | {"engine": "r"}))
+    check = compare_fits(native, r, f"BGLR() against {packages_of(calls)}")
+    check.seconds, check.remarks = {"krmmpy": seconds, "R": r_seconds}, remarks + check.remarks
+    return check
+
+
+def check_saved(saved: BGLRFit, X: Any, options: dict[str, Any]) -> CrossCheck:
+    """Fit the saved fit's model natively: its response, priors and length. X has its matrices."""
+    terms = terms_of(saved)
+    keys = [term.Name.removeprefix("ETA_") for term in terms]
+    needed = [key for key, term in zip(keys, terms, strict=True) if term.model != "RKHS"]
+    if not isinstance(X, Mapping):
+        listed = [] if X is None else X if isinstance(X, list | tuple) else [X]
+        X = dict(zip(needed if len(listed) < len(keys) else keys, listed, strict=False))
+    if set(needed) - set(X := {str(key): matrix for key, matrix in X.items()}):
+        raise InputError(
+            f"BGLR does not save X. Give one for each of the terms {some(needed, 20)}."
+        )
+    if np.ndim(saved.varE) and options.get("groups") is None:
+        raise InputError("This fit has groups, which BGLR does not save. Give groups= again.")
+    ETA = {key: _spec(term, X.get(key)) for key, term in zip(keys, terms, strict=True)}
+    kept = ("response_type", "a", "b", "nIter", "burnIn", "thin", "S0", "df0", "weights")
+    settings = {key: saved.get(key) for key in kept} | {"n_chains": 2, "verbose": False} | options
+    y = saved.y
+    if "levels" in saved:
+        y = pd.Categorical(pd.Series(y, dtype=object).map(_label), list(map(_label, saved.levels)))
+    y = pd.Series(y, saved.get("ids"))
+    native, seconds = run_native(lambda: BGLR(y, ETA=ETA, **settings))
+    check = compare_fits(native, saved)
+    check.seconds = {"krmmpy": seconds}
+    return check
+
+
+def _label(level: Any) -> str | None:
+    return None if pd.isna(level) else f"{level:.15g}" if isinstance(level, float) else str(level)
+
+
+def _spec(term: Any, X: Any) -> dict[str, Any]:
+    if term.model == "RKHS":
+        return term.prior | {"V": term.V, "d": term.d}
+    X = covariates(X.get("X") if isinstance(X, Mapping) else X)
+    names = pd.Index(X.markers if isinstance(X, Genotypes) else getattr(X, "columns", []))
+    wanted = pd.Index(term.colNames or [])
+    if len(wanted) and names.is_unique and wanted.isin(names).all() and not names.equals(wanted):
+        X = (X.to_frame() if isinstance(X, Genotypes) else X)[wanted]
+    if X.shape[1] != term.p:
+        raise InputError(f"{term.Name} has {term.p} columns, but its X here has {X.shape[1]}.")
+    return term.prior | {"X": X} | ({"sets": term.sets} if "sets" in term else {})

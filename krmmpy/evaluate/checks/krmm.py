@@ -1,0 +1,114 @@
+"""`Kernel_Ridge_MM` against KRMM. Where they differ, rrBLUP settles which of them is right."""
+
+from typing import Any
+
+import numpy as np
+
+from krmmpy.bridge import reml
+from krmmpy.bridge.inputs import r_matrix
+from krmmpy.bridge.session import PackageMissing
+from krmmpy.evaluate.checks.estimators import EXACT
+from krmmpy.evaluate.checks.result import DIFFERS, CrossCheck, Quantity
+from krmmpy.evaluate.checks.timing import packages_of, run_in_r, run_native
+from krmmpy.kernels.functions import spread_of
+from krmmpy.mirror.krmm import Kernel_Ridge_MM, Predict_kernel_Ridge_MM
+from krmmpy.mirror.krmm_problem import Problem, kernel_of
+from krmmpy.mirror.result import RList
+
+_CONFIRMED = " rrBLUP, on R's own kernel, gives krmmpy's values."
+
+
+def check_krmm(X: Any, y: Any, options: dict[str, Any]) -> CrossCheck:
+    def fit(engine: str) -> RList:
+        return Kernel_Ridge_MM(y, Matrix_covariates_train=X, **options | {"engine": engine})
+
+    native, seconds = run_native(lambda: fit("native"))
+    problem = Problem.of(y, options.get("X_train"), options.get("Z_train"), X)
+    kernel, remarks = kernel_of(native)(problem.pairs), []
+    try:
+        r, r_seconds, calls = run_in_r(lambda: fit("r"))
+        r_values = kernel @ r.Vect_alpha
+    except PackageMissing as missing:
+        if problem.mixing is not None:
+            raise
+        (r, r_values), r_seconds, calls = run_in_r(lambda: _by_rrblup(problem, native))
+        remarks = [f"rrBLUP stood in for KRMM. {missing}"]
+    quantities = _quantities(problem, kernel, native, r, r_values)
+    title, times = (
+        f"Kernel_Ridge_MM against {packages_of(calls)}",
+        {"krmmpy": seconds, "R": r_seconds},
+    )
+    check = CrossCheck(title, quantities, native, r, times, remarks)
+    if remarks:
+        return check
+    if not check.passed and problem.mixing is None:
+        second = _quantities(problem, kernel, native, *_by_rrblup(problem, native))
+        if all(quantity.verdict != DIFFERS for quantity in second):
+            for quantity in quantities:
+                quantity.excuse = _fault(kernel, native) + _CONFIRMED
+    if native.method != "RKHS":
+        quantities.append(_lone_candidate(problem, native, r, quantities[0].tolerance))
+    return check
+
+
+def _quantities(
+    problem: Problem, kernel: np.ndarray, native: RList, r: RList, r_values: np.ndarray
+) -> list[Quantity]:
+    def fitted(fit: RList, values: np.ndarray) -> np.ndarray:
+        genetic = values[problem.line] if problem.mixing is None else problem.mixing @ values
+        return problem.fixed @ fit.Beta_hat + genetic
+
+    spread = spread_of(kernel)
+    total = native.Sigma2K_hat * spread + native.Sigma2E_hat
+    both = fitted(native, kernel @ native.Vect_alpha), fitted(r, r_values)
+    return [
+        Quantity("fitted values", *both, EXACT * problem.y.std()),
+        Quantity("Sigma2K_hat", native.Sigma2K_hat, r.Sigma2K_hat, EXACT * total / spread),
+        Quantity("Sigma2E_hat", native.Sigma2E_hat, r.Sigma2E_hat, EXACT * total),
+    ]
+
+
+def _by_rrblup(problem: Problem, native: RList) -> tuple[RList, np.ndarray]:
+    """KRMM's model fitted by rrBLUP, and the lines' genetic values."""
+    centre = problem.fixed @ np.linalg.lstsq(problem.fixed, np.ones(len(problem.y)))[0]
+    fit = reml.solve(
+        kernels=[reml.described(kernel_of(native)) | {"centre": bool(np.allclose(centre, 1))}],
+        X=r_matrix(problem.lines.dosages),
+        rows=np.arange(len(problem.lines)) + 1,
+        y=problem.y,
+        fixed=problem.fixed,
+        line=problem.line + 1,
+        weights=np.ones(len(problem.y)),
+    )
+    genetic, residual = fit["variances"]
+    result = RList(Beta_hat=fit["coefficients"], Sigma2K_hat=genetic, Sigma2E_hat=residual)
+    return result, fit["genetic"]
+
+
+def _fault(kernel: np.ndarray, native: RList) -> str:
+    eigenvalues = np.linalg.eigvalsh(kernel)
+    if eigenvalues[0] < 1.5e-8 * eigenvalues[-1]:  # where MASS::ginv cuts
+        return (
+            "the kernel is singular, as centred markers, duplicate lines or few markers make it. "
+            "KRMM takes its pseudo-inverse, which leaves the null space without a penalty."
+        )
+    if 0 in (native.Sigma2K_hat, native.Sigma2E_hat):
+        return "the optimum has a variance of 0, and KRMM's EM stops silently before reaching it."
+    return (
+        "KRMM's EM stopped before the optimum. It ends at nb_iter, or once either variance moves "
+        "by less than convergence_precision in absolute terms, which is at once for a small one."
+    )
+
+
+def _lone_candidate(problem: Problem, native: RList, r: RList, tolerance: float) -> Quantity:
+    """The genetic value of the best line, predicted alone. It must be its value in a batch."""
+    X, no_fixed = r_matrix(problem.lines.dosages), np.zeros((len(problem.lines), len(r.Beta_hat)))
+    batch = Predict_kernel_Ridge_MM(native, X, no_fixed)
+    alone = [
+        Predict_kernel_Ridge_MM(fit, X[[batch.argmax()]], no_fixed[:1], engine=engine)
+        for fit, engine in ((native, "native"), (r, "r"))
+    ]
+    quantity = Quantity("the best line, alone", *alone, tolerance)
+    if abs(alone[0] - batch.max()) <= tolerance and not alone[1].any():
+        quantity.excuse = "KRMM centres the targets on their own means, so a lone one gets 0."
+    return quantity

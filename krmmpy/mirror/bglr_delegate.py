@@ -1,0 +1,112 @@
+"""`BGLR` run by BGLR itself, which gives its own numbers, under its own default priors."""
+
+import os
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from krmmpy.bridge.inputs import r_matrix
+from krmmpy.bridge.sampling import bglr_chain
+from krmmpy.bridge.session import RError
+from krmmpy.mirror.bglr_files import Files
+from krmmpy.mirror.bglr_response import Rows
+from krmmpy.mirror.bglr_result import BGLRFit
+from krmmpy.mirror.bglr_terms import Element, _kernel, _positions, covariates, finite_matrix
+from krmmpy.mirror.saved_bglr import own_traces, plain_fit, with_draws
+from krmmpy.models.inputs import MarkerLines
+from krmmpy.samplers.gibbs.posterior import Schedule
+
+_LABELS = ("model", "Name", "colNames", "colMeans", "panel", "ids")  # which R never sees
+
+
+def sample_in_r(
+    rows: Rows,
+    elements: list[Element],
+    schedule: Schedule,
+    files: Files | None,
+    saved: list[Element],
+    **settings: Any,
+) -> BGLRFit:
+    """Run the chains one after another, and pool them. `saved` terms' effects go to `files`."""
+    arguments = _response(rows) | {"ETA": [_term(element, rows) for element in elements]}
+    chains, histories = [], []
+    for rng in schedule.generators:
+        with bglr_chain(schedule, rng, **arguments, **settings) as (result, folder):
+            chains.append(plain_fit(result))
+            histories.append(own_traces(chains[-1], f"{folder}{os.sep}"))
+        if not histories[-1] or not np.isfinite(chains[-1].yHat).all():
+            raise RError("BGLR returned NaN for these data. The native engine may fit them.")
+    fit, history = _pooled(chains), {}
+    for key in histories[0]:
+        parts = key.split("_", 2)
+        name = f"ETA_{elements[int(parts[1]) - 1].name}_{parts[2]}" if parts[0] == "ETA" else key
+        history[name] = np.array([chain[key] for chain in histories])
+    for element, term in zip(elements, fit.ETA, strict=True):
+        term.update({key: element.fields[key] for key in _LABELS if key in element.fields})
+        del term["NamefileOut"]
+        if files and any(element is one for one in saved):
+            for chain, effects in enumerate(term.effects):
+                files.start_effects(chain, element, len(effects)).add(effects)
+    if files:
+        files.write_traces(history, elements)
+    del fit["ids"]
+    if rows.levels:
+        fit["levels"] = rows.levels
+    if rows.group_names:
+        fit.update({k: pd.Series(fit[k], rows.group_names) for k in ("varE", "SD.varE")})
+    return with_draws(fit, history)
+
+
+def _response(rows: Rows) -> dict[str, Any]:
+    def on_all_rows(values: np.ndarray, elsewhere: float) -> np.ndarray:
+        whole = np.full(len(rows), elsewhere, float)
+        whole[rows.known] = values
+        return whole
+
+    response = {
+        "y": on_all_rows(rows.classes, np.nan) if rows.levels else rows.y,
+        "weights": np.where(rows.weights > 0, rows.weights, 1),
+    }
+    if rows.bounds.size:
+        low, high = rows.bounds.T
+        response |= {"a": on_all_rows(low, -np.inf), "b": on_all_rows(high, np.inf)}
+    if rows.group_names:
+        response["groups"] = on_all_rows(rows.groups, 0)
+    return response
+
+
+def _term(element: Element, rows: Rows) -> dict[str, Any]:
+    """The settings that the user gave, and the matrix with one row for each row of y."""
+    spec, model = element.spec, element.model
+    if model == "FIXED":
+        return {"model": model, "X": element.matrix}
+    given = [key for key in (*element.fields["prior"], "R2", "tolD") if spec.get(key) is not None]
+    term = {key: element.fields[key] for key in given if key in element.fields}
+    term["model"] = "BRR" if model == "BRR_sparse" else model
+    if model != "RKHS":
+        X = covariates(spec["X"])
+        matrix = r_matrix(MarkerLines.of(X).dosages.take_lines(_positions("X", X, rows)))
+        return term | {"X": matrix, "sets": element.fields.get("sets"), "saveEffects": True}
+    if spec.get("V") is None or spec.get("d") is None:
+        return term | {"K": _kernel(covariates(spec["K"]), rows)}
+    V = covariates(spec["V"])
+    return term | {"V": finite_matrix("V", V)[_positions("V", V, rows)], "d": np.ravel(spec["d"])}
+
+
+def _pooled(chains: list[Any]) -> Any:
+    """Chains' results as one. Settings are the same in all, and averaging leaves them alone."""
+    first = chains[0]
+    if isinstance(first, list):
+        return [_pooled(list(parts)) for parts in zip(*chains, strict=True)]
+    if not isinstance(first, dict):
+        same = all(np.array_equal(first, other) for other in chains)
+        return first if same or np.asarray(first).dtype.kind != "f" else np.mean(chains, axis=0)
+    pooled = type(first)({key: _pooled([chain[key] for chain in chains]) for key in first})
+    for key in first:
+        if key == "effects":
+            pooled[key] = np.concatenate([chain[key] for chain in chains])
+        elif key.startswith("SD."):
+            within = np.mean([chain[key] ** 2 for chain in chains], axis=0)
+            pooled[key] = np.sqrt(within + np.var([chain[key[3:]] for chain in chains], axis=0))
+    return pooled
