@@ -22,10 +22,19 @@ if TYPE_CHECKING:
 
 def fit(
     context: typer.Context,
-    geno: options.Geno,
     pheno: options.Pheno,
     out: Annotated[Path, option("--out", "DIR", "The folder for the results.")],
+    geno: Annotated[Path | None, options.GENO] = None,
+    pedigree: Annotated[
+        Path | None, option("--pedigree", "FILE", "IDs and parents. With --geno: single step.")
+    ] = None,
+    kernel_file: Annotated[
+        Path | None, option("--kernel", "FILE", "A relationship matrix, in place of --geno.")
+    ] = None,
     traits: options.Traits = None,
+    environments: Annotated[
+        options.Names, option("--environment", "COLUMN", "Fit genotype × environment over these.")
+    ] = None,
     lower_is_better: Annotated[
         bool, option("--lower-is-better", None, "Rank the lowest values first.")
     ] = False,
@@ -62,7 +71,10 @@ def fit(
     if folds == 1:
         raise InputError("--folds must be at least 2, or 0 to skip validation.")
     estimator = options.model_from(model, context.params)
-    protect_inputs((path for glob in RESULTS for path in out.glob(glob)), [geno, pheno])
+    if environments or pedigree or kernel_file:
+        estimator = _adapted(estimator, bool(environments), bool(pedigree or kernel_file))
+    inputs = [geno, pheno, pedigree, kernel_file]
+    protect_inputs((path for glob in RESULTS for path in out.glob(glob)), inputs)
     with staged(out, supersedes=RESULTS) as scratch:
         study = options.study_from(context.params)
         names = [trait.name for trait in study.traits]
@@ -71,6 +83,22 @@ def fit(
             raise InputError(f"--lower-for names {some(strays)}, which is not being fitted.")
         summary = write_results(scratch, study, estimator, context.obj, lower, folds, seed or 0)
     show(*summary, f"The results are in {out}. Open {out / REPORT} in a browser.")
+
+
+def _adapted(model: "GenomicModel", trial: bool, supplied: bool) -> "GenomicModel":
+    """Additive GBLUP for a trial, for a relationship matrix, or for both."""
+    from krmmpy.models.gblup import GBLUP
+    from krmmpy.models.trial import TrialModel
+
+    kernel = "precomputed" if supplied else "linear"
+    if trial and repr(model) != repr(GBLUP()):
+        raise InputError(
+            "--environment fits additive GBLUP, without settings. For another model, name the "
+            "column with --factor, which fits no genotype × environment."
+        )
+    if not isinstance(model, GBLUP) or model.effects != "A":
+        raise InputError("--pedigree and --kernel need --model gblup: the others need markers.")
+    return TrialModel(kernel=kernel) if trial else model.set_params(kernel=kernel)
 
 
 def write_results(
@@ -98,7 +126,7 @@ def write_results(
         predictions[name] = result.table.set_index("id")["prediction"]
         summary += _summary(result)
     if len(folders) > 1:
-        overview = pd.DataFrame(predictions, study.genotypes.ids)
+        overview = pd.DataFrame(predictions, study.ids)
         write_table(overview.reset_index(names="id", allow_duplicates=True), folder / OVERVIEW)
     with progress.task("Writing the report"):
         (folder / REPORT).write_bytes(fit_report(study, model, sections, command))
@@ -113,6 +141,9 @@ def _summary(result: "TraitFit") -> Iterator[str]:
     if hasattr(model, "variance_components_"):
         parts = (f"{name} {number(value)}" for name, value in model.variance_components_.items())
         yield f"  variances           {', '.join(parts)}"
+    if hasattr(model, "genetic_correlation_"):
+        count = len(model.environments_)
+        yield f"  genetic correlation {model.genetic_correlation_:.2f} between {count} environments"
     if validation:
         yield f"  predictive ability  {validation.ability:.2f} ({validation.method})"
     yield f"  best lines          {', '.join(result.table['id'][:5])}"

@@ -23,9 +23,8 @@ def option(flag: str, metavar: str | None, text: str, **more: Any) -> Any:
 
 Names = list[str] | None
 
-Geno = Annotated[
-    Path, option("--geno", "FILE", "Genotypes: PLINK, VCF, HapMap, a table, or R data.")
-]
+GENO = option("--geno", "FILE", "Genotypes: PLINK, VCF, HapMap, a table, or R data.")
+Geno = Annotated[Path, GENO]
 Pheno = Annotated[Path, option("--pheno", "FILE", "Phenotypes: a table with a column of IDs.")]
 Traits = Annotated[Names, option("--trait", "COLUMN", "A trait. Repeat it, or give 'all'.")]
 
@@ -75,7 +74,7 @@ Seed = Annotated[
 
 _READING = (
     "traits fixed factors precision_columns se_columns id_column missing real pheno_name "
-    "geno_name missing_calls orientation field min_maf min_call_rate"
+    "geno_name missing_calls orientation field min_maf min_call_rate environments"
 )
 
 
@@ -88,7 +87,12 @@ def study_from(given: Mapping[str, Any]) -> "Study":
     """Read the files. `given` is `context.params`, which holds whichever options a command has."""
     from krmmpy.workflow.study import read_study
 
-    study = read_study(Path(given["geno"]), Path(given["pheno"]), **reading_options(given))
+    files = {name: Path(given[name]) for name in ("pedigree", "kernel_file") if given.get(name)}
+    geno = given["geno"] and Path(given["geno"])
+    study = read_study(geno, Path(given["pheno"]), **files, **reading_options(given))
+    if study.relationships:
+        say(f"Read {len(study.ids):,} lines, with {study.relationships}.")
+        return study
     lines, markers = study.genotypes.shape
     say(f"Read {lines:,} lines and {markers:,} markers. Coding: {study.genotypes.coding}.")
     return study
@@ -103,7 +107,7 @@ def model_from(name: str, given: Mapping[str, Any]) -> "GenomicModel":
             raise InputError(f"--set takes a setting of the model as NAME=VALUE, not {setting!r}.")
         settings[key.strip().replace("-", "_")] = _value(text.strip())
     if str(settings.get("kernel")).lower() == "precomputed":
-        raise InputError("The command line fits markers. Fit a supplied kernel from Python or R.")
+        raise InputError("Give a supplied kernel to krmmpy fit with --kernel FILE.")
     seed = secrets.randbits(31) if given.get("seed") is None else given["seed"]
     return make_model(name, seed, **settings)
 

@@ -40,7 +40,10 @@ def predict(
     protect_inputs([out], [model, geno, conditions])
     fitted = load(model)
     if not isinstance(fitted, GenomicModel) or not hasattr(fitted.panel_, "map"):
-        raise InputError(f"{model} is not a model of markers. Load it in Python with krmmpy.load.")
+        raise InputError(
+            f"{model} is not a model of markers. Run krmmpy fit with the candidates in the "
+            "pedigree or kernel, or load it in Python with krmmpy.load."
+        )
     if lower_is_better is None:
         lower_is_better = bool(getattr(fitted, "lower_is_better_", False))
     reading = options.reading_options(context.params)

@@ -86,14 +86,9 @@ class TrialModel(MixedModel):
         lines, (values, labels) = self._lines(X), trait_values(y)
         if labels is None and len(lines) == len(values):
             labels = lines.ids
-        column = _one_each(environment, labels, len(values)).astype("category")
+        column = _one_each(environment, labels, len(values))
         frame = per_record("fixed", fixed, labels, len(values))
-        if frame is not None and ENVIRONMENT in frame:
-            raise InputError(
-                f"The environment is fitted already: leave {ENVIRONMENT!r} out of fixed."
-            )
-        others = {} if frame is None else {name: frame[name].array for name in frame}
-        return self._fit_lines(lines, y, {ENVIRONMENT: column.array, **others}, sample_weight)
+        return self._fit_lines(lines, y, trial_conditions(column, frame), sample_weight)
 
     def _fit(self, training: Dosages | SuppliedBasis, records: Records) -> np.ndarray:
         names = records.fixed_design.levels[ENVIRONMENT]
@@ -207,6 +202,14 @@ class TrialModel(MixedModel):
                 "environment, use the overall prediction."
             )
         return places
+
+
+def trial_conditions(environment: pd.Series, fixed: pd.DataFrame | None) -> dict[str, Any]:
+    """A trial's fixed effects by record: the environment as a factor, and then the others."""
+    others = {} if fixed is None else {name: fixed[name].array for name in fixed}
+    if ENVIRONMENT in others:
+        raise InputError(f"The environment is fitted already: leave {ENVIRONMENT!r} out of fixed.")
+    return {ENVIRONMENT: environment.astype("category").array, **others}
 
 
 def _one_each(environment: Any, labels: pd.Index | None, count: int) -> pd.Series:

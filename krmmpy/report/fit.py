@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from krmmpy.data.genotypes import Genotypes
 from krmmpy.kernels.structure import principal_components
 from krmmpy.models.base import GenomicModel
 from krmmpy.report import plots
 from krmmpy.report.page import render
+from krmmpy.report.trial import trial_section
 from krmmpy.workflow.fitting import TraitFit
 from krmmpy.workflow.study import Study
 
@@ -21,12 +23,7 @@ def fit_report(
     study: Study, model: GenomicModel, sections: list[dict[str, Any]], command: str
 ) -> bytes:
     """The whole page, from each trait's section and the unfitted model."""
-    genotypes, summary = study.genotypes, study.genotypes.dosages.summary
-    phenotyped = np.logical_or.reduce([genotypes.ids.isin(s["training_ids"]) for s in sections])
-    structure = None
-    if min(genotypes.shape) > 2:
-        scores, shares = principal_components(genotypes.dosages)
-        structure = plots.structure(scores, shares, phenotyped)
+    phenotyped = np.logical_or.reduce([study.ids.isin(s["training_ids"]) for s in sections])
     return render(
         "fit.html",
         command=command,
@@ -34,16 +31,27 @@ def fit_report(
         traits=sections,
         model=type(model).__name__,
         settings=model.get_params(),
-        missing_share=1 - summary.call_rate.mean(),
-        monomorphic=np.count_nonzero(summary.variance == 0),
         phenotyped=phenotyped.sum(),
-        structure=structure,
+        **({"structure": None} if study.relationships else _genotypes(study.genotypes, phenotyped)),
     )
+
+
+def _genotypes(genotypes: Genotypes, phenotyped: np.ndarray) -> dict[str, Any]:
+    summary, structure = genotypes.dosages.summary, None
+    if min(genotypes.shape) > 2:
+        scores, shares = principal_components(genotypes.dosages)
+        structure = plots.structure(scores, shares, phenotyped)
+    return {
+        "missing_share": 1 - summary.call_rate.mean(),
+        "monomorphic": np.count_nonzero(summary.variance == 0),
+        "structure": structure,
+    }
 
 
 def trait_section(fit: TraitFit, folder: Path) -> dict[str, Any]:
     """All that the page says of one trait. It keeps no hold on the model."""
     model, table = fit.model, fit.table
+    used = getattr(model.panel_, "used", np.zeros(0, bool))  # a kernel has no markers
     untested = table[~table["phenotyped"]]
     selected = table["prediction"][: max(len(table) // 10, 1)]
     spread = table["prediction"].std() or fit.observed.std()
@@ -57,8 +65,8 @@ def trait_section(fit: TraitFit, folder: Path) -> dict[str, Any]:
         "n_records": model.n_records_,
         "n_ranked": len(table),
         "n_ungenotyped": len(model.ungenotyped_),
-        "n_markers": int(model.panel_.used.sum()),
-        "n_unused": int((~model.panel_.used).sum()),
+        "n_markers": int(used.sum()),
+        "n_unused": int((~used).sum()),
         "weighted": fit.trait.weights is not None,
         "mean": table["prediction"].mean(),
         "scale": 10 * spread,
@@ -71,6 +79,7 @@ def trait_section(fit: TraitFit, folder: Path) -> dict[str, Any]:
         "validation": fit.validation,
         "validation_plot": fit.validation and plots.validation(fit.validation.lines),
         "distribution_plot": plots.distribution(fit.observed, table["prediction"]),
+        "trial": trial_section(fit),
         **_markers(model),
     }
 
@@ -97,7 +106,7 @@ def _variances(model: GenomicModel) -> list[dict[str, Any]]:
 
 def _markers(model: GenomicModel) -> dict[str, Any]:
     """Plots along the genome, and the markers that matter most."""
-    marker_map, found, genome_plots = model.panel_.map, {}, {}
+    marker_map, found, genome_plots = getattr(model.panel_, "map", None), {}, {}
     for name, attribute, label in (
         ("effect", "marker_effects_", "Size of effect"),
         ("inclusion", "inclusion_probabilities_", "Probability of an effect"),

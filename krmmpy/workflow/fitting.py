@@ -57,16 +57,16 @@ def fit_traits(
         prefix = f"{trait.name}: " if len(study.traits) > 1 else ""
         try:
             with collecting(prefix=prefix) as notes, progress.task(f"Fitting {trait.name}"):
-                fitted = clone(model).fit(study.genotypes, trait.y, **trait.fit_options)
+                fitted = clone(model).fit(study.X, trait.y, **trait.fit_options)
                 fitted.trait_, fitted.lower_is_better_ = trait.name, trait.name in lower_is_better
-                table = fitted.rank(study.genotypes, lower_is_better=fitted.lower_is_better_)
-                validation = validate(fitted, study.genotypes, trait, folds, seed)
+                table = fitted.rank(study.X, lower_is_better=fitted.lower_is_better_)
+                validation = validate(fitted, study.X, trait, folds, seed)
         except InputError as error:
             if not study.every_trait:
                 raise InputError(f"{prefix}{error}") from error
             failures.append((trait.name, error))
             continue
-        observed = line_means(fitted, study.genotypes, trait)
+        observed = line_means(fitted, study.X, trait)
         yield TraitFit(trait, fitted, table, observed, validation, notes)
     if len(failures) == len(study.traits):
         raise InputError("No trait could be fitted. {}: {}".format(*failures[0]))

@@ -10,8 +10,13 @@ import pandas as pd
 
 from krmmpy.data.genotypes import Genotypes, text_labels
 from krmmpy.data.readers.genotypes import read_genotypes
+from krmmpy.data.readers.kernel import read_kernel
+from krmmpy.data.readers.pedigree import read_pedigree
 from krmmpy.data.readers.phenotypes import find_column, read_phenotypes
-from krmmpy.evaluate.folds import sharing_products
+from krmmpy.data.readers.spelling import as_text
+from krmmpy.evaluate.folds import line_ids, sharing_products
+from krmmpy.kernels.relationships import pedigree_matrix, single_step_matrix
+from krmmpy.models.trial import trial_conditions
 from krmmpy.runtime import progress
 from krmmpy.runtime.errors import InputError, note, some
 from krmmpy.workflow.notes import collecting
@@ -27,29 +32,51 @@ class Trait:
     y: pd.Series
     fixed: pd.DataFrame | None = None
     weights: pd.Series | None = None
+    environment: pd.Series | None = None
 
     @property
     def fit_options(self) -> dict[str, Any]:
-        return {"fixed": self.fixed, "sample_weight": self.weights}
+        trial = {} if self.environment is None else {"environment": self.environment}
+        return {"fixed": self.fixed, "sample_weight": self.weights, **trial}
+
+    @property
+    def conditions(self) -> Any:
+        """All the fixed effects of the fit."""
+        if self.environment is None:
+            return self.fixed
+        return trial_conditions(self.environment, self.fixed)
 
 
 @dataclass(frozen=True)
 class Study:
     """What was read. `every_trait` is set when the user named none in particular."""
 
-    geno: Path
+    geno: Path  # or else the pedigree or kernel
     pheno: Path
-    genotypes: Genotypes
+    X: Any  # Genotypes, or a lines × lines frame
     phenotypes: pd.DataFrame
     traits: list[Trait]
     every_trait: bool
     notes: list[str]
+    relationships: str = ""  # what X is, in words, if it is a frame
+
+    @property
+    def genotypes(self) -> Genotypes:
+        assert isinstance(self.X, Genotypes)
+        return self.X
+
+    @property
+    def ids(self) -> pd.Index:
+        return line_ids(self.X)
 
 
 def read_study(
-    geno: Path,
+    geno: Path | None,
     pheno: Path,
     *,
+    pedigree: Path | None = None,
+    kernel_file: Path | None = None,
+    environments: Sequence[str] = (),
     traits: Sequence[str] = (),
     fixed: Sequence[str] = (),
     factors: Sequence[str] = (),
@@ -61,10 +88,13 @@ def read_study(
     pheno_name: str | None = None,
     **genotype_options: Any,
 ) -> Study:
-    """Read both files. The phenotypes come first, so that a misspelt column fails at once.
+    """Read the files. The phenotypes come first, so that a misspelt column fails at once.
 
     `genotype_options` are those of `read_lines`.
     """
+    source = geno or pedigree or kernel_file
+    if source is None or (kernel_file and (geno or pedigree)):
+        raise InputError("Give --geno, --pedigree or both, or else --kernel alone.")
     read = partial(
         read_phenotypes, pheno, id_column=id_column, missing=missing, real=real, name=pheno_name
     )
@@ -75,16 +105,40 @@ def read_study(
             used = columns(read(traits=()), used[every:])
         # A stray cell matters only in a column that the fit uses.
         frame = read(traits=None if every or not traits else used)
-        effects = _fixed_effects(frame, columns(frame, fixed), columns(frame, factors))
+        places = columns(frame, environments)
+        environment = _environment(frame[places]) if places else None
+        effects = _fixed_effects(frame, columns(frame, fixed), columns(frame, factors), places)
         precisions, errors = columns(frame, precision_columns), columns(frame, se_columns)
-        taken = [*([] if effects is None else effects), *precisions, *errors]
+        taken = [*([] if effects is None else effects), *precisions, *errors, *places]
         names = _trait_names(frame, [] if every else columns(frame, traits), taken, every)
-        genotypes = read_lines(geno, ids=frame.index, **genotype_options)
-        weights = _weights(frame, names, precisions, errors, genotypes.ids)
-    if len(genotypes) <= SMALL:
-        genotypes = sharing_products(genotypes)
-    found = [Trait(name, frame[name], effects, weights.get(name)) for name in names]
-    return Study(geno, pheno, genotypes, frame, found, every, notes)
+        X = None if geno is None else read_lines(geno, ids=frame.index, **genotype_options)
+        X, relationships = _related(X, pedigree, kernel_file)
+        weights = _weights(frame, names, precisions, errors, line_ids(X))
+    if isinstance(X, Genotypes) and len(X) <= SMALL:
+        X = sharing_products(X)
+    found = [Trait(name, frame[name], effects, weights.get(name), environment) for name in names]
+    return Study(source, pheno, X, frame, found, every, notes, relationships)
+
+
+def _related(genotypes: Any, pedigree: Path | None, kernel: Path | None) -> tuple[Any, str]:
+    """What the model is fitted to and, unless that is the genotypes, what it is in words."""
+    if kernel is not None:
+        return read_kernel(kernel), "a supplied kernel"
+    if pedigree is None:
+        return genotypes, ""
+    parents = read_pedigree(pedigree)
+    if genotypes is None:
+        return pedigree_matrix(parents), "pedigree relationships"
+    count, markers = genotypes.shape
+    return single_step_matrix(parents, genotypes), (
+        f"single-step relationships ({count:,} lines with {markers:,} markers, and {pedigree.name})"
+    )
+
+
+def _environment(parts: pd.DataFrame) -> pd.Series:
+    """One label for each record, such as "north/2024" from a site and a year."""
+    labels = ["/".join(map(as_text, row)) for row in parts.to_numpy(object)]
+    return pd.Series(labels, parts.index).where(parts.notna().all(axis=1).to_numpy())
 
 
 def read_lines(
@@ -144,13 +198,13 @@ def _differs_within_lines(column: pd.Series) -> bool:
 
 
 def _fixed_effects(
-    frame: pd.DataFrame, fixed: list[str], factors: list[str]
+    frame: pd.DataFrame, fixed: list[str], factors: list[str], environments: list[str]
 ) -> pd.DataFrame | None:
-    names = list(dict.fromkeys(fixed + factors))
-    others = frame.columns.difference(names, sort=False)
+    names = [name for name in dict.fromkeys(fixed + factors) if name not in environments]
+    others = frame.columns.difference(names + environments, sort=False)
     if unused := [n for n in others if _is_covariate(frame, n) or _differs_within_lines(frame[n])]:
         note(f"The columns {some(unused)} look like fixed effects. To fit one, give --fixed.")
-    effects = frame[names].astype(dict.fromkeys(factors, "category"))
+    effects = frame[names].astype({name: "category" for name in factors if name in names})
     for name, column in effects.items():
         if _is_numeric(column) and (column.dropna() % 1 == 0).all() and 2 < column.nunique() <= 50:
             levels = some(text_labels(column.dropna().drop_duplicates().sort_values()))

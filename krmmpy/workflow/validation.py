@@ -1,13 +1,13 @@
 """How well a fitted model predicts lines that it has not seen, at a cost that suits the data."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from krmmpy.data.genotypes import Genotypes
 from krmmpy.data.records import Records, join_records
-from krmmpy.evaluate.folds import assign_folds, out_of_fold, without_notes
+from krmmpy.evaluate.folds import assign_folds, line_ids, out_of_fold, without_notes
 from krmmpy.models.base import GenomicModel
 from krmmpy.runtime.errors import InputError, note
 from krmmpy.workflow.study import SMALL, Trait
@@ -35,7 +35,7 @@ class Validation:
 
 
 def validate(
-    model: GenomicModel, genotypes: Genotypes, trait: Trait, folds: int | None = None, seed: int = 0
+    model: GenomicModel, X: Any, trait: Trait, folds: int | None = None, seed: int = 0
 ) -> Validation | None:
     """Cross-validate. Unless `folds` is given, many lines get a method that needs fewer fits."""
     if folds == 0:
@@ -53,19 +53,19 @@ def validate(
             if shortcut:
                 assigned = assigned[assigned == 0]
                 method = f"one held-out set of {len(assigned):,} lines"
-            predicted = out_of_fold(model, genotypes, trait.y, assigned, **trait.fit_options)
+            predicted = out_of_fold(model, X, trait.y, assigned, **trait.fit_options)
     except InputError as error:
         note(f"Validation was skipped, because it cannot be done on part of the data: {error}")
         return None
-    return Validation(method, _within_conditions(predicted, genotypes, trait))
+    return Validation(method, _within_conditions(predicted, X, trait))
 
 
-def _within_conditions(predicted: pd.Series, genotypes: Genotypes, trait: Trait) -> pd.DataFrame:
+def _within_conditions(predicted: pd.Series, X: Any, trait: Trait) -> pd.DataFrame:
     """Lines' observed and predicted values, with the fixed effects regressed out of both.
 
     The model's own estimates of them would leak: their errors are mirrored in its genetic values.
     """
-    records, ids = _records(genotypes, trait)
+    records, ids = _records(X, trait)
     kept = ids.isin(predicted.index)
     values = np.column_stack([records.y[kept], predicted[ids[kept]]])
     weights = records.weights[kept]
@@ -77,17 +77,17 @@ def _within_conditions(predicted: pd.Series, genotypes: Genotypes, trait: Trait)
     return _by_line(pd.DataFrame(values, ids[kept], ["observed", "predicted"]), weights)
 
 
-def line_means(model: GenomicModel, genotypes: Genotypes, trait: Trait) -> pd.Series:
+def line_means(model: GenomicModel, X: Any, trait: Trait) -> pd.Series:
     """Each training line's weighted mean record, brought to the average conditions."""
-    records, ids = _records(genotypes, trait)
+    records, ids = _records(X, trait)
     adjusted = records.y - records.fixed[:, 1:] @ model.fixed_coefficients_[1:]
     return _by_line(pd.DataFrame(adjusted, ids), records.weights)[0]
 
 
-def _records(genotypes: Genotypes, trait: Trait) -> tuple[Records, pd.Index]:
+def _records(X: Any, trait: Trait) -> tuple[Records, pd.Index]:
     with without_notes():
-        records = join_records(genotypes.ids, len(genotypes), trait.y, trait.fixed, trait.weights)
-    return records, genotypes.ids[records.rows[records.line]]
+        records = join_records(line_ids(X), len(X), trait.y, trait.conditions, trait.weights)
+    return records, line_ids(X)[records.rows[records.line]]
 
 
 def _by_line(values: pd.DataFrame, weights: np.ndarray) -> pd.DataFrame:

@@ -1,0 +1,50 @@
+"""The part of the report of `krmmpy fit` that is about environments."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from krmmpy.models.mixed.cells import in_environment
+from krmmpy.models.trial import TrialModel
+from krmmpy.report.plots import GREY, plot
+from krmmpy.report.text import printable
+from krmmpy.workflow.fitting import TraitFit
+
+MOST_ENVIRONMENTS, LINES_PLOTTED = 40, 6
+
+
+def trial_section(fit: TraitFit) -> dict[str, Any] | None:
+    model, table = fit.model, fit.table.set_index("id")
+    if not isinstance(model, TrialModel):
+        return None
+    shown = model.environments_[:MOST_ENVIRONMENTS]
+    values, reliabilities = (
+        pd.DataFrame({name: table[in_environment(column, name)] for name in shown.index})
+        for column in ("genetic_value", "reliability")
+    )
+    lowest = getattr(model, "lower_is_better_", False)
+    best = [list(values[name].sort_values(ascending=lowest).index[:3]) for name in values]
+    rows = shown.assign(best=best, reliability=reliabilities.mean()).reset_index(names="name")
+    return {
+        "correlation": model.genetic_correlation_,
+        "count": len(model.environments_),
+        "environments": rows.to_dict("records"),
+        "plot": _profiles(values - values.mean()),
+    }
+
+
+@plot(9.8, 3.2)
+def _profiles(axes: Axes, values: pd.DataFrame) -> None:
+    """The first lines across the environments, over the range of most lines."""
+    x = np.arange(values.shape[1])
+    axes.fill_between(x, *values.quantile([0.05, 0.95]).to_numpy(), color=GREY, alpha=0.12, lw=0)
+    axes.axhline(0, color=GREY, linewidth=0.6)
+    first = values[:LINES_PLOTTED]
+    curves = axes.plot(x, first.to_numpy().T, "o-", markersize=4, linewidth=1.3)
+    room = max(120 // len(x), 3)
+    axes.set_xticks(x, [printable(name)[:room] for name in values])
+    axes.set(xlabel="Environment", ylabel="Above the average line")
+    names = [printable(name)[:16] for name in first.index]
+    axes.legend(curves, names, loc="lower right", bbox_to_anchor=(1, 0.97), ncols=LINES_PLOTTED)

@@ -1,0 +1,88 @@
+"""Reading back several traits' predictions: a folder of results, files, or tables."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from krmmpy.data.readers.phenotypes import MISSING_CODES, find_column, read_phenotypes
+from krmmpy.runtime.errors import InputError, some
+from krmmpy.workflow.fitting import MODEL, PREDICTIONS
+from krmmpy.workflow.storage import load
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One trait, by ID."""
+
+    values: pd.Series
+    se: pd.Series  # NaN if unknown
+    lower_is_better: bool = False
+
+
+def read_predictions(results: Any, column: str = "prediction") -> dict[str, Predictions]:
+    """Each trait's `column` from one source, a list of them, or a dict that names the traits."""
+    named = results.items() if isinstance(results, Mapping) else None
+    sources = named or [(None, s) for s in (results if isinstance(results, list) else [results])]
+    traits: dict[str, Predictions] = {}
+    for name, source in sources:
+        found = _read(source, column)
+        if name is not None and len(found) > 1:
+            raise InputError(f"{name!r} must be one trait, but holds {some(dict(found))}.")
+        for own_name, trait in found:
+            if (
+                traits.setdefault(key := str(own_name if name is None else name), trait)
+                is not trait
+            ):
+                raise InputError(f"Two of the results are of a trait called {key!r}.")
+    if not traits:
+        raise InputError("The results hold no predictions.")
+    return traits
+
+
+def _read(source: Any, column: str) -> list[tuple[str, Predictions]]:
+    if not isinstance(source, str | os.PathLike | pd.DataFrame | pd.Series):
+        raise InputError(
+            "Give the results as a folder of krmmpy fit, or as tables with IDs such as a model's "
+            f"rank(), not as {type(source).__name__}."
+        )
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    if path and path.is_dir():
+        files = [*path.glob(PREDICTIONS), *sorted(path.glob(f"traits/*/{PREDICTIONS}"))]
+        if not files:
+            raise InputError(f"{path} has no {PREDICTIONS}. Give the --out folder of krmmpy fit.")
+        return [trait for file in files for trait in _read(file, column)]
+    if isinstance(source, pd.DataFrame) and "id" in source:
+        source = source.set_index("id")
+    table = read_phenotypes(source, real=MISSING_CODES)
+    if not table.index.is_unique:
+        twice = table.index[table.index.duplicated()].unique()
+        raise InputError(f"The predictions have several rows for {some(twice)}.")
+    unknown = pd.Series(np.nan, table.index)
+    if "prediction" not in table:  # a column for each trait
+        if column != "prediction":
+            raise InputError(f"Only ranked tables have a column {column!r} for each trait.")
+        traits = table.select_dtypes("number").items()
+        return [(name, Predictions(values, unknown)) for name, values in traits]
+    column = find_column(table, column)
+    if not pd.api.types.is_numeric_dtype(table[column]):
+        raise InputError(f"The column {column!r} does not hold numbers.")
+    kind, bracket, environment = column.partition("[")
+    errors = f"se{bracket}{environment}" if kind in ("prediction", "genetic_value") else None
+    ranked = table.sort_values("rank")["prediction"] if "rank" in table else unknown
+    lower = bool(ranked.iloc[0] < ranked.iloc[-1])
+    return [(_trait_name(path), Predictions(table[column], table.get(errors, unknown), lower))]
+
+
+def _trait_name(path: Path | None) -> str:
+    """A fit's model knows its trait; another file is named after it."""
+    if path is None:
+        return "prediction"
+    if path.name != PREDICTIONS:
+        return path.stem
+    folder = path.resolve().parent
+    return getattr(load(folder / MODEL) if (folder / MODEL).exists() else 0, "trait_", folder.name)
