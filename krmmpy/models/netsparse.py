@@ -87,7 +87,7 @@ class _SparseModel(GenomicModel):
             draws = pymc_twin.draw(model, rngs, count, min(threads, n_chains))
             chains = list(map(pymc_twin.replay, chains, draws))
             stride, windows = 1, [range(count)]
-        return sample(chains, stride, windows, n_draws, threads)
+        return sample(chains, stride, windows, n_draws, 1 if uses_pymc else self.n_jobs)
 
     def _keep_variances(self, trace: pd.DataFrame, dosages: Dosages, weight: float) -> None:
         parts = ["additive", "dominance", "epistatic"] if self.prior_ == "adaptive" else []

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from krmmpy.runtime import progress
-from krmmpy.runtime.compiled import thread_count
+from krmmpy.runtime.compiled import blas, thread_count
 from krmmpy.runtime.errors import whole_number
+from krmmpy.runtime.parallel import on_cluster
+from krmmpy.samplers.remote import advance_remotely
 
 BURST_SECONDS = 0.05
 
@@ -40,15 +42,21 @@ def run_chains(
     *,
     label: str = "Sampling",
     n_jobs: int | None = None,
+    shared: tuple[type, ...] = (),
 ) -> None:
     """Take each chain through `steps` steps; `chain(k)` must take its next k, without the GIL.
 
     Chains move in short bursts, so Ctrl-C is felt at once. The bursts' lengths follow the clock:
     a chain's draws must not depend on how its steps are divided among calls.
+
+    Chains that name the types of the data that they have `shared` can run on a Dask cluster.
     """
     threads = min(chain_threads(n_jobs), len(chains))
     stop = Event()
-    with progress.task(label, steps * len(chains)) as advance:
+    # The threads go to chains, not to BLAS.
+    with progress.task(label, steps * len(chains)) as advance, blas().limit(limits=1):
+        if shared and on_cluster(n_jobs):
+            return advance_remotely(chains, steps, shared, advance)
         if threads <= 1:
             for chain in chains:
                 _in_bursts(chain, steps, stop, advance)

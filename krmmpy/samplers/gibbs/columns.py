@@ -5,6 +5,7 @@ line and a table of levels. Anything else is rounded to 16-bit steps of its colu
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,7 @@ class Columns:
     addresses: np.ndarray  # of each column's first line; whole vectors can be read from there
     levels: np.ndarray  # columns × 4: the covariate for each code, or the size of a step
     owners: tuple[np.ndarray, ...]  # keep the addresses alive
+    used: np.ndarray  # which rows of the first owner are columns
 
     @classmethod
     def of(cls, design: Design) -> "Columns":
@@ -63,7 +65,13 @@ class Columns:
         addresses = _row_addresses(rows)
         addresses[-3:] = _row_addresses(ending)
         levels = levels[used].astype(np.float32)
-        return cls(rows.dtype == np.uint8, n, addresses[used], levels, (rows, ending))
+        return cls(rows.dtype == np.uint8, n, addresses[used], levels, (rows, ending), used)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Addresses mean nothing in another process.
+        levels = np.zeros((len(self.used), 4), np.float32)
+        levels[self.used] = self.levels
+        return Columns._from_rows, (self.owners[0], levels, self.n_lines, self.used)
 
     def __len__(self) -> int:
         return len(self.addresses)

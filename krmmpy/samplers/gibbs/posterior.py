@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from krmmpy.runtime.compiled import blas, jit
+from krmmpy.runtime.compiled import jit
 from krmmpy.runtime.errors import InputError, whole_number
 from krmmpy.samplers.chains import chain_generators, chain_threads, run_chains
 from krmmpy.samplers.gibbs.problem import Model, State
@@ -29,7 +28,7 @@ class Schedule:
     burn_in: int
     thin: int
     generators: list[np.random.Generator]
-    threads: int
+    n_jobs: int | None
 
     @classmethod
     def checked(cls, settings: dict[str, Any], seed: Any, n_jobs: Any) -> "Schedule":
@@ -43,7 +42,8 @@ class Schedule:
                 f"No draw is kept: no iteration from {burn_in + 1} to {n_iter} is a multiple of "
                 f"{names[2]} ({thin})."
             )
-        return cls(n_iter, burn_in, thin, chain_generators(seed, n_chains), chain_threads(n_jobs))
+        chain_threads(n_jobs)  # refuses a bad value before the work starts
+        return cls(n_iter, burn_in, thin, chain_generators(seed, n_chains), n_jobs)
 
     @property
     def n_burnt(self) -> int:
@@ -98,9 +98,8 @@ class _Chain:
 
     def __init__(self, model: Model, schedule: Schedule, number: int, observer: Observer) -> None:
         self.model, self.schedule, self.observer = model, schedule, observer
-        rng = schedule.generators[number]
-        self.vector, work = model.start(rng if number else None)
-        self.sweep = partial(run_sweeps, model.problem, model.unpack(self.vector), work, rng)
+        self.rng = schedule.generators[number]
+        self.vector, self.work = model.start(self.rng if number else None)
         self.batch = np.empty((np.clip(BATCH_VALUES // model.size, 8, 512), model.size))
         self.done = self.reported = 0
         self.moments, self.included = Moments(), np.zeros(len(model.problem.addresses))
@@ -108,10 +107,11 @@ class _Chain:
 
     def __call__(self, steps: int) -> None:
         thin, stop = self.schedule.thin, self.done + steps
+        chain = self.model.problem, self.model.unpack(self.vector), self.work, self.rng
         while self.done < stop:
             full = min((self.reported + len(self.batch)) * thin, self.schedule.n_iter)
             count, filled = min(stop, full) - self.done, self.done // thin - self.reported
-            self.sweep(self.done, count, thin, self.vector, self.batch[filled:])
+            run_sweeps(*chain, self.done, count, thin, self.vector, self.batch[filled:])
             self.done += count
             if self.done == full and full // thin > self.reported:
                 self._report(self.batch[: full // thin - self.reported])
@@ -125,11 +125,14 @@ class _Chain:
         self.reported += len(batch)
 
 
-def sample(model: Model, schedule: Schedule, observers: Sequence[Observer]) -> Posterior:
-    """Run one chain for each observer."""
+def sample(
+    model: Model, schedule: Schedule, observers: Sequence[Observer], shared: tuple[type, ...] = ()
+) -> Posterior:
+    """Run one chain for each observer. See `run_chains` for `shared`."""
     chains = [_Chain(model, schedule, k, observer) for k, observer in enumerate(observers)]
-    with blas().limit(limits=1):  # the threads go to chains
-        run_chains(chains, schedule.n_iter, n_jobs=schedule.threads)
+    run_chains(chains, schedule.n_iter, n_jobs=schedule.n_jobs, shared=shared)
+    for observer, chain in zip(observers, chains, strict=True):
+        vars(observer).update(vars(chain.observer))  # a cluster sends back a copy
     mean, sd = Moments.pool([chain.moments for chain in chains])
     history = {
         name: np.array([np.concatenate([part[name] for part in c.traces]) for c in chains])

@@ -151,6 +151,9 @@ class Model:
         lengths = [p, p, t * self.n_lines, len(factor), len(sizes), len(strides), t, t]
         self._cuts, self.size = np.cumsum(lengths[:-1]), int(sum(lengths))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.response, self.terms)  # the problem holds addresses
+
     def _squares(self, group: int) -> np.ndarray:
         r = self.response
         chosen = (r.groups == group) & (r.line >= 0)

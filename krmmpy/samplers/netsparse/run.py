@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from krmmpy.kernels.coding import Coding
 from krmmpy.samplers.chains import run_chains
 from krmmpy.samplers.diagnostics import Convergence
 from krmmpy.samplers.netsparse.draws import Part
+from krmmpy.samplers.netsparse.inputs import Inputs
 from krmmpy.samplers.netsparse.trait import Trait
 
 STRIDE = 10  # iterations from one recorded state to the next
@@ -18,7 +20,7 @@ FIRST_ITERATIONS, GROWTH = 2000, 1.3
 BURN_IN = 0.2  # of however long the run turns out to be
 WATCHED_LINES, WATCHED_DRAWS = 200, 400
 # Stricter than the verdict, so that it also holds for candidates, which nothing watches.
-STOP_RHAT = 1.035
+STOP_RHAT, STOP_EFFECTIVE_SIZE = 1.03, 150
 
 
 class Chain(ABC):
@@ -127,11 +129,11 @@ def sample(
         for recorder in recorders:
             recorder.plan(window, -(-n_draws // len(chains)))
         more, label = length - len(recorders[0].trace), f"Sampling to iteration {length * stride}"
-        run_chains(recorders, more, label=label, n_jobs=n_jobs)
+        run_chains(recorders, more, label=label, n_jobs=n_jobs, shared=(Inputs, Coding))
         kept = _evenly(window, WATCHED_DRAWS)
         fitted = np.array([recorder.fitted for recorder in recorders])[:, kept]
         verdict = Convergence.of({"genetic values": fitted}, "Allow more iterations.")
-        if verdict.converged and verdict.max_rhat <= STOP_RHAT:
+        if verdict.max_rhat <= STOP_RHAT and verdict.min_ess >= STOP_EFFECTIVE_SIZE:
             break
     by_chain = [recorder.means(window.start) for recorder in recorders]
     means = {name: np.mean([own[name] for own in by_chain], axis=0) for name in by_chain[0]}
