@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from krmmpy.bridge.session import delegated
+from krmmpy.mirror.bglr_delegate import sample_in_r
 from krmmpy.mirror.bglr_draws import Layout, Recorder
-from krmmpy.mirror.bglr_files import saving
+from krmmpy.mirror.bglr_files import Files, saving
 from krmmpy.mirror.bglr_response import Rows
 from krmmpy.mirror.bglr_result import BGLRFit, summarise
-from krmmpy.mirror.bglr_terms import fixed_design, read_terms
+from krmmpy.mirror.bglr_terms import Element, fixed_design, read_terms
 from krmmpy.mirror.result import RList
 from krmmpy.runtime.errors import note, one_of, positive_number
 from krmmpy.runtime.files import FilePath
@@ -40,6 +42,7 @@ def BGLR(
     seed: Any = None,
     n_chains: int = 1,
     n_jobs: int | None = None,
+    engine: str = "native",
 ) -> BGLRFit:
     """Fit y = μ + Σ terms + e, with Var(e) = σ² / weight², by Gibbs sampling.
 
@@ -68,6 +71,8 @@ def BGLR(
     seed : int or Generator, optional
     n_chains, n_jobs : int
         Results pool the chains, which run on `n_jobs` threads (all by default).
+    engine : "native" or "r"
+        "r" runs R's BGLR, and returns its own numbers, known faults included.
 
     Returns
     -------
@@ -88,6 +93,7 @@ def BGLR(
     response_type = one_of("response_type", response_type, ("gaussian", "ordinal"))
     R2, df0 = proportion("R2", R2), positive_number("df0", df0)
     rows = Rows.of(y, response_type == "ordinal", a, b, weights, groups)
+    settings = {"response_type": response_type, "df0": df0, "S0": S0, "R2": R2}
     S0 = rows.variances()[1] * (1 - R2) * (df0 + 2) if S0 is None else positive_number("S0", S0)
     elements = read_terms(ETA, rows, R2)
     fixed, kept, means = fixed_design(elements, rows)
@@ -100,24 +106,35 @@ def BGLR(
     saveAt = "" if saved and saveAt is None else saveAt
 
     with saving(saveAt, not rmExistingFiles) as files:
-        recorders = [
-            Recorder(
-                layout,
-                {e.name: files.start_effects(chain, e, schedule.n_kept) for e in saved if files},
-                rng.spawn(1)[0],
-            )
-            for chain, rng in enumerate(schedule.generators)
-        ]
-        posterior = sample(model, schedule, recorders)
-        if files:
-            files.write_traces(posterior.history, elements)
+        if delegated(engine):
+            results = sample_in_r(rows, elements, schedule, files, saved, **settings)
+        else:
+            results = {"S0": S0, **_sample(layout, schedule, files, saved)}
 
     fit = BGLRFit(y=rows.y, a=a, b=b, whichNa=np.flatnonzero(pd.isna(rows.y)), saveAt=saveAt)
     fit.update(nIter=schedule.n_iter, burnIn=schedule.burn_in, thin=schedule.thin)
-    fit.update(weights=rows.weights, verbose=verbose, response_type=response_type, df0=df0, S0=S0)
-    fit.update(summarise(layout, posterior, recorders))
+    fit.update(weights=rows.weights, verbose=verbose, response_type=response_type, df0=df0)
+    fit.update({field: value for field, value in results.items() if field not in fit})
     if isinstance(ETA, Mapping):
         fit["ETA"] = RList(zip(map(str, ETA), fit["ETA"], strict=True))
     if verbose:
         print(fit["convergence"])
     return fit
+
+
+def _sample(
+    layout: Layout, schedule: Schedule, files: Files | None, saved: list[Element]
+) -> dict[str, Any]:
+    recorders = [
+        Recorder(
+            layout,
+            {e.name: files.start_effects(chain, e, schedule.n_kept) for e in saved if files},
+            rng.spawn(1)[0],
+        )
+        for chain, rng in enumerate(schedule.generators)
+    ]
+    # Chains that write their effects as they go stay on this machine.
+    posterior = sample(layout.model, schedule, recorders, () if saved else (Model, Layout))
+    if files:
+        files.write_traces(posterior.history, layout.elements)
+    return summarise(layout, posterior, recorders)

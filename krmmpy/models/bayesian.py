@@ -1,12 +1,14 @@
 """The Bayesian alphabet as an estimator."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from krmmpy.bridge.sampling import sample_in_r
+from krmmpy.bridge.session import delegated
 from krmmpy.data.dosages import Dosages
 from krmmpy.data.records import Records
 from krmmpy.kernels.coding import Coding, Design
@@ -60,6 +62,8 @@ class BayesianRegression(GenomicModel):
     random_state : int or Generator, optional
     n_jobs : int, optional
         Threads for the chains; all by default. The result does not depend on it.
+    engine : "native" or "r"
+        "r" has BGLR draw the chains, one after another, under the same priors.
 
     Attributes
     ----------
@@ -102,6 +106,7 @@ class BayesianRegression(GenomicModel):
         n_draws: int = 400,
         random_state: Any = None,
         n_jobs: int | None = None,
+        engine: str = "native",
     ) -> None:
         self.prior = prior
         self.effects = effects
@@ -114,6 +119,7 @@ class BayesianRegression(GenomicModel):
         self.n_draws = n_draws
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.engine = engine
 
     def _fit(self, dosages: Dosages, records: Records) -> np.ndarray:
         burn_in = whole_number("n_iter", self.n_iter) // 5 if self.burn_in is None else self.burn_in
@@ -133,14 +139,18 @@ class BayesianRegression(GenomicModel):
         self.parts_ = {}
         each = min(-(-n_draws // len(schedule.generators)), schedule.n_kept)
         for name, coding in codings.items():
-            draws = np.zeros((len(coding.used), each * len(schedule.generators)), np.float16)
+            draws = np.zeros((len(coding.used), each), np.float16)
             size = unit / np.sqrt(spreads[name])
             self.parts_[name] = EffectDraws(coding, np.zeros(len(draws)), draws, size, 0.0)
         keepers = [
-            _Keeper(model, self.parts_, unit, chain * each, each, schedule.n_kept)
-            for chain in range(len(schedule.generators))
+            _Keeper(model, self.parts_, unit, each, schedule.n_kept) for _ in schedule.generators
         ]
-        posterior = sample(model, schedule, keepers)
+        if delegated(self.engine):
+            posterior = sample_in_r(model, schedule, keepers, dosages, codings)
+        else:
+            posterior = sample(model, schedule, keepers, (Model, Coding))
+        for name, part in self.parts_.items():
+            part.draws = np.hstack([keeper.parts[name].draws for keeper in keepers])
         self._keep_effects(model, posterior, unit)
         self._keep_variances(posterior.traces, unit, weight)
         if response.classes.size:
@@ -165,7 +175,8 @@ class BayesianRegression(GenomicModel):
             raise InputError("The fixed effects explain the whole trait, so nothing is left.")
         start[0] += mean
         # Chains amplify rounding errors. On a grid, other units give the very same draws.
-        return Response(np.rint(rest / unit * GRID) / GRID, *parts).pooled(), start, unit
+        response = Response(np.rint(rest / unit * GRID) / GRID, *parts)
+        return response if delegated(self.engine) else response.pooled(), start, unit
 
     def _codings(self, dosages: Dosages) -> dict[str, Coding]:
         codings = {"additive": Coding.additive(dosages)}
@@ -221,7 +232,7 @@ class BayesianRegression(GenomicModel):
         if self.priors_["additive"]["model"] in ("BayesB", "BayesC"):
             draws["inclusion"] = traces["inclusion"]
         chain, draw = np.indices(draws["h2"].shape)
-        table: Traces = {"chain": chain, "draw": draw, **draws}
+        table: dict[str, Any] = {"chain": chain, "draw": draw, **draws}
         self.trace_ = pd.DataFrame({name: values.ravel() for name, values in table.items()})
         self.monte_carlo_errors_ = pd.Series(
             {k: monte_carlo_error(v)[()] for k, v in draws.items()}
@@ -277,20 +288,20 @@ class BayesianRegression(GenomicModel):
 
 
 class _Keeper:
-    """Traces one chain, and copies evenly spaced draws of its effects into the model's parts."""
+    """Traces one chain, and keeps evenly spaced draws of its effects in copies of the parts."""
 
     def __init__(
         self,
         model: Model,
         parts: dict[str, EffectDraws],
         unit: float,
-        first: int,
         count: int,
         n_kept: int,
     ) -> None:
-        self.model, self.parts, self.unit, self.seen = model, parts, unit, 0
+        self.model, self.unit, self.seen = model, unit, 0
+        self.parts = {name: replace(part, draws=part.draws.copy()) for name, part in parts.items()}
         chosen = np.linspace(0, n_kept - 1, count).round().astype(int)
-        self.columns = {int(draw): first + k for k, draw in enumerate(chosen)}
+        self.columns = {int(draw): k for k, draw in enumerate(chosen)}
 
     def __call__(self, draws: State, burnt: int) -> Traces:
         for effects in draws.effects[burnt:]:
