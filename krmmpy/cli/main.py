@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import krmmpy
-from krmmpy.cli import demo, fit, predict, simulate
+from krmmpy.cli import check, compare, demo, doctor, fit, predict, select, simulate
 from krmmpy.cli.terminal import say, watching
 from krmmpy.runtime.errors import InputError, SetupError
 
@@ -20,7 +20,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (fit.fit, predict.predict, simulate.simulate, demo.demo):
+for command in (
+    demo.demo,
+    fit.fit,
+    predict.predict,
+    compare.compare,
+    select.select,
+    check.check,
+    simulate.simulate,
+    doctor.doctor,
+):
     app.command()(command)
 
 

@@ -40,10 +40,10 @@ class RList(dict[str, Any]):
 
 
 def _brief(value: Any) -> str:
-    if getattr(value, "shape", ()):
-        return "array of " + " × ".join(map(str, value.shape))
     if isinstance(value, dict | list | tuple):
         return f"list of {len(value)}"
+    if getattr(value, "shape", ()):
+        return "array of " + " × ".join(map(str, value.shape))
     text = (
         f"{value:.6g}" if isinstance(value, float | np.floating) else " ".join(str(value).split())
     )
