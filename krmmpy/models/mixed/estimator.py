@@ -45,7 +45,7 @@ class MixedModel(GenomicModel):
     kernel: str
     solver: str
     device: str
-    engine: str = "native"
+    engine: str
 
     def _components(self, solution: Solution) -> Collection[str]:
         """The names to report, which may include some that the data could not support."""
