@@ -89,7 +89,7 @@ def study_from(given: Mapping[str, Any]) -> "Study":
 
     files = {name: Path(given[name]) for name in ("pedigree", "kernel_file") if given.get(name)}
     geno = given["geno"] and Path(given["geno"])
-    study = read_study(geno, Path(given["pheno"]), **files, **reading_options(given))
+    study = read_study(geno, Path(given["pheno"]), **(reading_options(given) | files))
     if study.relationships:
         say(f"Read {len(study.ids):,} lines, with {study.relationships}.")
         return study

@@ -25,7 +25,9 @@ def trial_section(fit: TraitFit) -> dict[str, Any] | None:
         for column in ("genetic_value", "reliability")
     )
     lowest = getattr(model, "lower_is_better_", False)
-    best = [list(values[name].sort_values(ascending=lowest).index[:3]) for name in values]
+    best = [
+        list(values[name].sort_values(ascending=lowest, kind="stable").index[:3]) for name in values
+    ]
     rows = shown.assign(best=best, reliability=reliabilities.mean()).reset_index(names="name")
     return {
         "correlation": model.genetic_correlation_,

@@ -85,4 +85,5 @@ def _trait_name(path: Path | None) -> str:
     if path.name != PREDICTIONS:
         return path.stem
     folder = path.resolve().parent
-    return getattr(load(folder / MODEL) if (folder / MODEL).exists() else 0, "trait_", folder.name)
+    model = load(folder / MODEL) if (folder / MODEL).exists() else None
+    return getattr(model, "trait_", folder.name)

@@ -75,7 +75,8 @@ def test_an_id_that_looks_unknown_needs_the_code_to_be_named(read):
         ("id,sire,dam\nA,B,C\n,B,D\n", "row 3.*the ID is empty"),
         ("id,yield,height\nA,1.5,20\nB,2.5,30\n", "give them the header id, sire, dam"),
         ("id,sire\nA,B\nC,B\n", "two of parents"),
-        ("sire,dam\nA,B\nC,B\n", "no column of IDs"),
+        ("sire,dam,born\nA,B,2020\nC,B,2021\n", "needs a column of individuals"),
+        ("Zucht\nVater,Mutter,Tier\nA,B,C\n", "give them the header"),
         ("id,sire,dam\n", "no rows"),
     ],
 )

@@ -80,21 +80,20 @@ def _three_columns(table: Table) -> pd.DataFrame:
         if _is_header(cells):
             if row != table.header_row:
                 table.header_row, table.header = row, cells
-            return _by_name(table.cells())
+            return _by_name(table)
     if table.frame is not None:
         cells = table.cells()
-        return _by_position(table, cells.iloc[:, int(_is_numbering(cells)) :], named=True)
+        return _three(table, cells.iloc[:, _row_numbers(cells) :], table.header)
     width = max(len(cells) for _, cells in top)
     table.header_row, table.header = 0, [str(i + 1) for i in range(width)]
     cells = table.cells()
-    if table.path is not None and suffix(table.path) == ".fam":
-        return _by_position(table, cells.iloc[:, 1:4], named=False)
     first, rest = cells.iloc[0, :3], set(cells.iloc[1:, :3].to_numpy().ravel())
-    if any(_looks_unknown(cell) or cell in rest for cell in first):
-        if first.iloc[0] and not any(first.iloc[1:]) and first.iloc[0] not in rest:
-            note(f"{table.source} has no header, so {first.iloc[0]!r} is taken as an individual.")
-        return _by_position(table, cells.iloc[:, :3], named=False)
-    raise _unnamed(table, first)
+    if table.path is not None and suffix(table.path) == ".fam":
+        return _three(table, cells.iloc[:, 1:4], first)
+    # Unlike a header or a title, a first individual has relatives below, or unknown parents.
+    if not any(cell in rest or _looks_unknown(cell) for cell in first if cell):
+        raise _unnamed(table, first)
+    return _three(table, cells.iloc[:, :3], first)
 
 
 def _parent_columns(names: Any) -> list[list[str]]:
@@ -109,24 +108,26 @@ def _is_header(cells: list[str]) -> bool:
     return bare(sires[0]) != "p1" or any(bare(cell) in ("", *_ID_NAMES) for cell in cells)
 
 
-def _is_numbering(cells: pd.DataFrame) -> bool:
-    """Whether the first column holds a frame's row numbers, beside the IDs."""
-    return cells.shape[1] > 3 and cells.columns[0] == "" and cells.iloc[:, 0].str.isdigit().all()
+def _row_numbers(cells: pd.DataFrame) -> int:
+    """1 if the first column holds a frame's row numbers, beside the IDs; otherwise 0."""
+    nameless = cells.shape[1] > 3 and cells.columns[0] == ""
+    return int(nameless and cells.iloc[:, 0].str.isdigit().all())
 
 
-def _by_name(cells: pd.DataFrame) -> pd.DataFrame:
-    (sire, *_), (dam, *_) = _parent_columns(cells)
-    others = [
-        name for name in cells.columns[int(_is_numbering(cells)) :] if name not in (sire, dam)
-    ]
-    if not others:
-        raise InputError(f"The pedigree has no column of IDs beside {sire!r} and {dam!r}.")
-    return cells[[next((n for n in others if bare(n) in _ID_NAMES), others[0]), sire, dam]]
+def _by_name(table: Table) -> pd.DataFrame:
+    """The IDs are in a column that is named like them, or else in the first."""
+    cells = table.cells()
+    names = cells.columns[_row_numbers(cells) :]
+    (sire, *_), (dam, *_) = _parent_columns(names)
+    ids = next((name for name in names if bare(name) in _ID_NAMES), names[0])
+    if ids in (sire, dam):
+        raise _unnamed(table, names)
+    return cells[[ids, sire, dam]]
 
 
-def _by_position(table: Table, cells: pd.DataFrame, named: bool) -> pd.DataFrame:
+def _three(table: Table, cells: pd.DataFrame, first: Any) -> pd.DataFrame:
     if cells.shape[1] != 3:
-        raise _unnamed(table, cells.columns if named else cells.iloc[0])
+        raise _unnamed(table, first)
     return cells
 
 

@@ -74,6 +74,7 @@ class TrialPredictor:
             values = (kernel @ self.duals()).T
         parts = [GeneticValues(value) for value in values]
         if uncertainty:
+            assert diagonal is not None
             variances = self.estimate.variances
             priors = np.outer([variances[0], *[variances[:-1].sum()] * len(parts[1:])], diagonal)
             parts = list(map(with_uncertainty, values, priors, self.factor().explained(kernel)))
