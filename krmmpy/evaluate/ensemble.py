@@ -1,0 +1,175 @@
+"""An average of models, weighted by how well they predict lines that they have not seen."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from krmmpy.data.dosages import Dosages
+from krmmpy.data.genotypes import Genotypes
+from krmmpy.data.records import Records
+from krmmpy.evaluate.folds import assign_folds, out_of_fold, sharing_products
+from krmmpy.evaluate.holdout import condition_effects
+from krmmpy.evaluate.stacking import line_precisions, stacking_weights
+from krmmpy.models.base import GeneticValues, GenomicModel
+from krmmpy.models.catalog import MODELS, make_model
+from krmmpy.models.mixed.estimator import DENSE_LINES
+from krmmpy.runtime import progress
+from krmmpy.runtime.errors import InputError, note, one_of, whole_number
+from krmmpy.runtime.storable import storable
+from krmmpy.samplers.chains import chain_generators
+
+MEMBERS = ("gblup", "gblup-ad", "rkhs", "netsparse")
+PRIOR, ADAPTIVE_PRIOR = 0.5, 1.5  # NetSparse is itself an average over kinds of gene action
+FOLD_CHAINS = {"n_chains": 2, "n_iter": 500}  # enough for posterior means, if not for intervals
+
+
+@storable
+class Ensemble(GenomicModel):
+    """ĝ = Σₖ wₖĝₖ over additive, dominance, kernel and sparse models, with wₖ ≥ 0 and Σₖ wₖ = 1.
+
+    The weights come from cross-validation within the training lines. Each member is then used as
+    fitted to all of them. The standard error takes the weights as the members' probabilities:
+    se² = Σₖ wₖ(seₖ² + (ĝₖ − ĝ)²).
+
+    Parameters
+    ----------
+    members : sequence of str
+        Models by their command-line names: "gblup", "gblup-ad", "rkhs" and "netsparse" by default.
+        One that cannot be fitted to the data is left out, with a note.
+    folds : int
+    random_state : int or Generator, optional
+    n_jobs : int, optional
+        Threads for the samplers' chains; all by default. The result does not depend on it.
+
+    Attributes
+    ----------
+    weights_, abilities_ : pandas.Series
+        Each member's weight, and the correlation of its out-of-fold predictions with line means.
+    members_ : dict
+        The fitted members, by name.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.binomial(2, 0.5, (150, 30))
+    >>> y = (X[:, 3] - 1) * (X[:, 20] - 1) + 0.3 * rng.standard_normal(150)
+    >>> Ensemble(random_state=1).fit(X, y).weights_.idxmax()
+    'netsparse'
+    """
+
+    def __init__(
+        self,
+        members: Sequence[str] = MEMBERS,
+        *,
+        folds: int = 5,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.members = members
+        self.folds = folds
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def has_uncertainty(self) -> bool:  # type: ignore[override]
+        members = getattr(self, "members_", {})
+        return all(member.has_uncertainty for member in members.values())
+
+    def _names(self) -> list[str]:
+        given = self.members.split(",") if isinstance(self.members, str) else self.members
+        if np.ndim(given) != 1 or not len(given):
+            raise InputError(f"members must be a list of model names, not {self.members!r}.")
+        choices = [name for name in MODELS if name != "auto"]
+        return list(dict.fromkeys(one_of("A member", name, choices) for name in given))
+
+    def _fit(self, dosages: Dosages, records: Records) -> np.ndarray:
+        count = whole_number("folds", self.folds, 2)
+        seed = int(chain_generators(self.random_state, 1)[0].integers(2**31))
+        self.members_ = self._fit_members(dosages, records, seed)
+        lines = Genotypes(dosages, *map(pd.RangeIndex, dosages.shape))
+        if not dosages.source and len(lines) <= DENSE_LINES:
+            lines = sharing_products(lines)
+        # Clones, and rows repeated for each record, are one line and share a fold.
+        prints = pd.Index(dosages.fingerprints())
+        folds = assign_folds(prints.unique(), count, seed).loc[prints].set_axis(lines.ids)
+        prior = pd.Series({n: ADAPTIVE_PRIOR if n == "netsparse" else PRIOR for n in self.members_})
+        try:
+            predicted = self._cross_validate(lines, records, folds)
+        except InputError as error:
+            note(f"The ensemble keeps its prior weights, as it cannot cross-validate: {error}")
+            self.weights_, self.abilities_ = prior / prior.sum(), prior * np.nan
+        else:
+            self._weigh(*_line_means(predicted, records, prints), prior)
+        return self._average([member.fixed_coefficients_ for member in self.members_.values()])
+
+    def _fit_members(self, dosages: Dosages, records: Records, seed: int) -> dict[str, Any]:
+        joined = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        members, failures = {}, {}
+        for name in self._names():
+            member = make_model(name, seed)
+            if "n_chains" in member.get_params():
+                member.set_params(n_jobs=self.n_jobs)
+            vars(member).update(joined)
+            try:
+                with progress.task(f"Fitting {name}"):
+                    member.fixed_coefficients_ = member._fit(dosages, records)
+                members[name] = member
+            except InputError as error:
+                failures[name] = error
+        if not members:
+            raise next(iter(failures.values()))
+        for name, reason in failures.items():
+            note(f"The ensemble leaves out {name}. {reason}")
+        return members
+
+    def _cross_validate(self, lines: Genotypes, records: Records, folds: pd.Series) -> np.ndarray:
+        """Lines × members."""
+        ids = lines.ids[records.line]
+        y, weights = pd.Series(records.y, ids), pd.Series(records.weights, ids)
+        fixed = pd.DataFrame(records.fixed[:, 1:], ids) if records.fixed.shape[1] > 1 else None
+        columns = []
+        for member in map(clone, self.members_.values()):
+            if "n_chains" in member.get_params():
+                member.set_params(**FOLD_CHAINS)
+            columns.append(out_of_fold(member, lines, y, folds, fixed=fixed, sample_weight=weights))
+        return np.column_stack(columns)
+
+    def _weigh(self, means: np.ndarray, information: np.ndarray, prior: pd.Series) -> None:
+        errors = means[:, :1] - means[:, 1:]
+        precisions = line_precisions(errors.mean(axis=1), information)
+        self.weights_ = pd.Series(
+            stacking_weights(errors, precisions, prior.to_numpy()), prior.index
+        )
+        with np.errstate(invalid="ignore", divide="ignore"):
+            self.abilities_ = pd.Series(np.corrcoef(means.T)[0, 1:], prior.index)
+
+    def _average(self, values: Sequence[Any]) -> np.ndarray:
+        return self.weights_.to_numpy() @ np.array(values)
+
+    def _batch_size(self) -> int:
+        return min(member._batch_size() for member in self.members_.values())
+
+    def _genetic_values(self, dosages: Dosages, uncertainty: bool) -> GeneticValues:
+        parts = [member._genetic_values(dosages, uncertainty) for member in self.members_.values()]
+        value = self._average([part.value for part in parts])
+        if not uncertainty:
+            return GeneticValues(value)
+        variance = self._average([part.se**2 + (part.value - value) ** 2 for part in parts])
+        reliability = self._average([part.reliability for part in parts])
+        return GeneticValues(value, np.sqrt(variance), reliability)
+
+
+def _line_means(
+    predicted: np.ndarray, records: Records, prints: pd.Index
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each distinct line's mean record and predictions, net of fixed effects; and its weight."""
+    values = np.column_stack([records.y, predicted[records.line]])
+    values -= condition_effects(values, pd.DataFrame(records.fixed[:, 1:]), records.weights)
+    values -= np.average(values, axis=0, weights=records.weights)
+    line = prints.factorize()[0][records.line]
+    information = np.bincount(line, records.weights)
+    totals = np.column_stack([np.bincount(line, records.weights * column) for column in values.T])
+    return totals / information[:, None], information
