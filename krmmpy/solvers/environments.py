@@ -7,9 +7,10 @@ lines × lines at most. Environments with the same lines and weights share all o
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg import blas, eigh
 
 from krmmpy.kernels.functions import spread_of
 from krmmpy.runtime import progress
@@ -73,6 +74,10 @@ class _Layout:
     vectors: np.ndarray
     loadings: np.ndarray  # T
 
+    def turned(self, columns: np.ndarray) -> np.ndarray:
+        """These cells' rows of `columns` in the eigenvectors: environments × lines × columns."""
+        return _each(self.vectors.T, columns[self.cells])
+
 
 class CellCovariance:
     """The main effect's kernel and, given several environments, the interaction's."""
@@ -90,26 +95,27 @@ class CellCovariance:
                     values, basis = spectrum * roots[0] ** 2, vectors
                 else:
                     values, basis = _eigen(kernel[np.ix_(lines, lines)] * roots * roots.T)
-                self.layouts.append(_Layout(group, values, basis, basis.T @ (root[lines] * roots)))
+                loadings = _product(basis.T, root[lines] * roots)
+                self.layouts.append(_Layout(group, values, basis, loadings))
                 advance(1)
 
     def factorise(self, variances: np.ndarray) -> "CellFactor | None":
         main, interaction = variances[0], variances[1:-1].sum()
         diagonals = [interaction * a.spectrum[:, None] + variances[-1] for a in self.layouts]
-        core = np.zeros((self.layouts[0].loadings.shape[1],) * 2)
+        core = np.zeros((self.layouts[0].loadings.shape[1],) * 2, order="F")
         for layout, diagonal in zip(self.layouts, diagonals, strict=True):
             scaled = layout.loadings * np.sqrt(main * len(layout.cells) / diagonal)
-            core += scaled.T @ scaled
-        lower = cholesky(add_to_diagonal(core, 1))
+            blas.dsyrk(1, scaled, 1, core, trans=True, lower=True, overwrite_c=True)
+        lower = cholesky(add_to_diagonal(core, 1).T)
         return None if lower is None else CellFactor(self, variances, diagonals, lower)
 
     def times(self, columns: np.ndarray) -> list[np.ndarray]:
         main, interaction = np.empty_like(columns), np.empty_like(columns)
-        turned = [(layout, layout.vectors.T @ columns[layout.cells]) for layout in self.layouts]
-        pooled = sum(layout.loadings.T @ part.sum(axis=0) for layout, part in turned)
+        turned = [(layout, layout.turned(columns)) for layout in self.layouts]
+        pooled = sum(_product(layout.loadings.T, part.sum(axis=0)) for layout, part in turned)
         for layout, part in turned:
-            main[layout.cells] = layout.vectors @ (layout.loadings @ pooled)
-            interaction[layout.cells] = layout.vectors @ (layout.spectrum[:, None] * part)
+            main[layout.cells] = _product(layout.vectors, _product(layout.loadings, pooled))
+            interaction[layout.cells] = _each(layout.vectors, layout.spectrum[:, None] * part)
         return [main, interaction][: len(self.spreads)]
 
 
@@ -129,12 +135,13 @@ class CellFactor:
         self.logdet += sum(len(a.cells) * float(np.log(b).sum()) for a, b in self._parts)
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
-        turned = [(a, b, a.vectors.T @ columns[a.cells]) for a, b in self._parts]
-        pooled = sum(a.loadings.T @ (part.sum(axis=0) / b) for a, b, part in turned)
+        turned = [(a, b, a.turned(columns)) for a, b in self._parts]
+        pooled = sum(_product(a.loadings.T, part.sum(axis=0) / b) for a, b, part in turned)
         main = self._variances[0] * solve_lower(self._lower, solve_lower(self._lower, pooled), True)
         solved = np.empty_like(columns)
         for layout, diagonal, part in turned:
-            solved[layout.cells] = layout.vectors @ ((part - layout.loadings @ main) / diagonal)
+            rest = (part - _product(layout.loadings, main)) / diagonal
+            solved[layout.cells] = _each(layout.vectors, rest)
         return solved
 
     def traces(self) -> list[float]:
@@ -163,11 +170,11 @@ class CellFactor:
         for layout, diagonal in self._parts:
             first = layout.cells[0]
             weighted = (covariances[:, cells.line[first]] * data.root_weights[first]).T
-            turned = layout.vectors.T @ weighted
+            turned = _product(layout.vectors.T, weighted)
             whole = (turned**2 / diagonal).sum(axis=0)
-            shared = solve_lower(self._lower, layout.loadings.T @ (turned / diagonal))
+            shared = solve_lower(self._lower, _product(layout.loadings.T, turned / diagonal))
             for own in layout.cells:
-                taken = np.vstack([np.sqrt(main) * shared, fixed[:, own] @ weighted])
+                taken = np.vstack([np.sqrt(main) * shared, _product(fixed[:, own], weighted)])
                 forms[cells.environment[own[0]]] = whole, taken
         wholes, takens = zip(*(forms[j] for j in range(len(forms))), strict=True)
         whole, taken = main**2 * sum(wholes), main * sum(takens)
@@ -196,6 +203,21 @@ class CellFactor:
         return residuals
 
 
+def _product(left: np.ndarray, right: Any) -> np.ndarray:
+    """left · right in SciPy's BLAS, which does the factorising too.
+
+    NumPy's wheels bring a second BLAS. Taking turns between the two leaves the idle one's threads
+    spinning on the cores that the other needs, which is several times slower than one thread.
+    """
+    (a, turn_a), (b, turn_b) = ((m, 0) if m.flags.f_contiguous else (m.T, 1) for m in (left, right))
+    return blas.dgemm(1, a, b, trans_a=turn_a, trans_b=turn_b)
+
+
+def _each(matrix: np.ndarray, stack: np.ndarray) -> np.ndarray:
+    """matrix · each of a stack of matrices."""
+    return np.array(np.hsplit(_product(matrix, np.hstack(list(stack))), len(stack)))
+
+
 def _eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, vectors = scipy.linalg.eigh(matrix, driver="evd", check_finite=False)
+    values, vectors = eigh(matrix, driver="evd", check_finite=False)
     return values.clip(0), vectors
