@@ -144,6 +144,9 @@ def _summary(result: "TraitFit") -> Iterator[str]:
     if hasattr(model, "genetic_correlation_"):
         count = len(model.environments_)
         yield f"  genetic correlation {model.genetic_correlation_:.2f} between {count} environments"
+    if hasattr(model, "weights_"):
+        parts = (f"{name} {weight:.2f}" for name, weight in model.weights_.items())
+        yield f"  weights             {', '.join(parts)}"
     if validation:
         yield f"  predictive ability  {validation.ability:.2f} ({validation.method})"
     yield f"  best lines          {', '.join(result.table['id'][:5])}"

@@ -19,7 +19,7 @@ from krmmpy.models.mixed.estimator import DENSE_LINES
 from krmmpy.runtime import progress
 from krmmpy.runtime.errors import InputError, note, one_of, whole_number
 from krmmpy.runtime.storable import storable
-from krmmpy.samplers.chains import chain_generators
+from krmmpy.samplers.chains import chain_generators, chain_threads
 
 MEMBERS = ("gblup", "gblup-ad", "rkhs", "netsparse")
 PRIOR, ADAPTIVE_PRIOR = 0.5, 1.5  # NetSparse is itself an average over kinds of gene action
@@ -106,6 +106,7 @@ class Ensemble(GenomicModel):
         return self._average([member.fixed_coefficients_ for member in self.members_.values()])
 
     def _fit_members(self, dosages: Dosages, records: Records, seed: int) -> dict[str, Any]:
+        chain_threads(self.n_jobs)  # a bad value must not pass for one member's failure
         joined = {name: value for name, value in vars(self).items() if name.endswith("_")}
         members, failures = {}, {}
         for name in self._names():

@@ -16,7 +16,16 @@ from krmmpy.workflow.fitting import TraitFit
 from krmmpy.workflow.study import Study
 
 TOP_LINES, TOP_MARKERS, MOST_FIXED = 15, 8, 20
-_OPTIONAL = ("h2", "h2_se", "h2_interval", "rate_decay", "solver", "convergence")
+_OPTIONAL = (
+    "h2",
+    "h2_se",
+    "h2_interval",
+    "rate_decay",
+    "solver",
+    "convergence",
+    "weights",
+    "abilities",
+)
 
 
 def fit_report(
