@@ -54,14 +54,13 @@ def model(X: np.ndarray, trait: Trait, f: Callable[[Any], Any]) -> Any:
 
 def draw(built: Any, rngs: list[np.random.Generator], count: int, cores: int) -> list[list[Draw]]:
     """For each chain, `count` draws after as many steps of tuning, up to 1,000."""
-    seeds = [int(rng.integers(2**31)) for rng in rngs]
     with built:
         result = _pymc().sample(
             count,
             tune=min(count, 1000),
             chains=len(rngs),
             cores=cores,
-            random_seed=seeds,
+            random_seed=int(rngs[0].integers(2**31)),
             nuts={"target_accept": 0.9},
             progressbar=False,
             compute_convergence_checks=False,
