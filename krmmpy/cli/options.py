@@ -87,9 +87,9 @@ def study_from(given: Mapping[str, Any]) -> "Study":
     """Read the files. `given` is `context.params`, which holds whichever options a command has."""
     from krmmpy.workflow.study import read_study
 
-    files = {name: Path(given[name]) for name in ("pedigree", "kernel_file") if given.get(name)}
+    files: Any = {key: Path(given[key]) for key in ("pedigree", "kernel_file") if given.get(key)}
     geno = given["geno"] and Path(given["geno"])
-    study = read_study(geno, Path(given["pheno"]), **(reading_options(given) | files))
+    study = read_study(geno, Path(given["pheno"]), **reading_options(given), **files)
     if study.relationships:
         say(f"Read {len(study.ids):,} lines, with {study.relationships}.")
         return study

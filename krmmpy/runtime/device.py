@@ -55,6 +55,18 @@ def add_to_diagonal(matrix: Any, value: float) -> Any:
     return matrix
 
 
+def product(left: Any, right: Any) -> Any:
+    """left · right, for double-precision matrices, in the BLAS that factorises: SciPy's.
+
+    NumPy's wheels bring a second BLAS. A loop that takes turns between the two leaves the idle
+    one's threads spinning on the cores that the other needs, and is slower than with one thread.
+    """
+    if (xp := module_of(left)) is not np:
+        return left @ xp.asarray(right)
+    (a, turn_a), (b, turn_b) = ((m, 0) if m.flags.f_contiguous else (m.T, 1) for m in (left, right))
+    return scipy.linalg.blas.dgemm(1, a, b, trans_a=turn_a, trans_b=turn_b)
+
+
 def cholesky(matrix: Any) -> Any:
     """The lower factor of a symmetric matrix, which may be overwritten; None if it has none."""
     if module_of(matrix) is np:

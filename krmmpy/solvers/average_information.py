@@ -15,7 +15,7 @@ from krmmpy.runtime.device import (
     add_to_diagonal,
     cholesky,
     inverse_from,
-    module_of,
+    product,
     solve_lower,
     to_host,
 )
@@ -95,7 +95,7 @@ class _DenseKernels:
         return None if lower is None else _DenseFactor(lower, self._kernels)
 
     def times(self, columns: np.ndarray) -> list[np.ndarray]:
-        return [to_host(kernel @ module_of(kernel).asarray(columns)) for kernel in self._kernels]
+        return [to_host(product(kernel, columns)) for kernel in self._kernels]
 
 
 class _DenseFactor:
@@ -108,7 +108,9 @@ class _DenseFactor:
 
     def traces(self) -> list[float]:
         inverse = inverse_from(self._lower)
-        return [*(float(np.vdot(inverse.T, k)) for k in self._kernels), float(inverse.trace())]
+        # einsum, unlike vdot, does not wake NumPy's BLAS: see `product`.
+        traces = [np.einsum("ij,ij->", inverse.T, kernel) for kernel in self._kernels]
+        return [*map(float, traces), float(inverse.trace())]
 
 
 class _Point:

@@ -7,14 +7,13 @@ lines × lines at most. Environments with the same lines and weights share all o
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, eigh
 
 from krmmpy.kernels.functions import spread_of
 from krmmpy.runtime import progress
-from krmmpy.runtime.device import add_to_diagonal, cholesky, solve_lower
+from krmmpy.runtime.device import add_to_diagonal, cholesky, product, solve_lower
 from krmmpy.runtime.memory import check_memory
 from krmmpy.runtime.storable import storable
 from krmmpy.solvers.line_data import LineData
@@ -95,7 +94,7 @@ class CellCovariance:
                     values, basis = spectrum * roots[0] ** 2, vectors
                 else:
                     values, basis = _eigen(kernel[np.ix_(lines, lines)] * roots * roots.T)
-                loadings = _product(basis.T, root[lines] * roots)
+                loadings = product(basis.T, root[lines] * roots)
                 self.layouts.append(_Layout(group, values, basis, loadings))
                 advance(1)
 
@@ -112,9 +111,9 @@ class CellCovariance:
     def times(self, columns: np.ndarray) -> list[np.ndarray]:
         main, interaction = np.empty_like(columns), np.empty_like(columns)
         turned = [(layout, layout.turned(columns)) for layout in self.layouts]
-        pooled = sum(_product(layout.loadings.T, part.sum(axis=0)) for layout, part in turned)
+        pooled = sum(product(layout.loadings.T, part.sum(axis=0)) for layout, part in turned)
         for layout, part in turned:
-            main[layout.cells] = _product(layout.vectors, _product(layout.loadings, pooled))
+            main[layout.cells] = product(layout.vectors, product(layout.loadings, pooled))
             interaction[layout.cells] = _each(layout.vectors, layout.spectrum[:, None] * part)
         return [main, interaction][: len(self.spreads)]
 
@@ -136,11 +135,11 @@ class CellFactor:
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
         turned = [(a, b, a.turned(columns)) for a, b in self._parts]
-        pooled = sum(_product(a.loadings.T, part.sum(axis=0) / b) for a, b, part in turned)
+        pooled = sum(product(a.loadings.T, part.sum(axis=0) / b) for a, b, part in turned)
         main = self._variances[0] * solve_lower(self._lower, solve_lower(self._lower, pooled), True)
         solved = np.empty_like(columns)
         for layout, diagonal, part in turned:
-            rest = (part - _product(layout.loadings, main)) / diagonal
+            rest = (part - product(layout.loadings, main)) / diagonal
             solved[layout.cells] = _each(layout.vectors, rest)
         return solved
 
@@ -170,11 +169,11 @@ class CellFactor:
         for layout, diagonal in self._parts:
             first = layout.cells[0]
             weighted = (covariances[:, cells.line[first]] * data.root_weights[first]).T
-            turned = _product(layout.vectors.T, weighted)
+            turned = product(layout.vectors.T, weighted)
             whole = (turned**2 / diagonal).sum(axis=0)
-            shared = solve_lower(self._lower, _product(layout.loadings.T, turned / diagonal))
+            shared = solve_lower(self._lower, product(layout.loadings.T, turned / diagonal))
             for own in layout.cells:
-                taken = np.vstack([np.sqrt(main) * shared, _product(fixed[:, own], weighted)])
+                taken = np.vstack([np.sqrt(main) * shared, product(fixed[:, own], weighted)])
                 forms[cells.environment[own[0]]] = whole, taken
         wholes, takens = zip(*(forms[j] for j in range(len(forms))), strict=True)
         whole, taken = main**2 * sum(wholes), main * sum(takens)
@@ -203,19 +202,9 @@ class CellFactor:
         return residuals
 
 
-def _product(left: np.ndarray, right: Any) -> np.ndarray:
-    """left · right in SciPy's BLAS, which does the factorising too.
-
-    NumPy's wheels bring a second BLAS. Taking turns between the two leaves the idle one's threads
-    spinning on the cores that the other needs, which is several times slower than one thread.
-    """
-    (a, turn_a), (b, turn_b) = ((m, 0) if m.flags.f_contiguous else (m.T, 1) for m in (left, right))
-    return blas.dgemm(1, a, b, trans_a=turn_a, trans_b=turn_b)
-
-
 def _each(matrix: np.ndarray, stack: np.ndarray) -> np.ndarray:
     """matrix · each of a stack of matrices."""
-    return np.array(np.hsplit(_product(matrix, np.hstack(list(stack))), len(stack)))
+    return np.array(np.hsplit(product(matrix, np.hstack(list(stack))), len(stack)))
 
 
 def _eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
