@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import krmmpy
 from krmmpy.cli import options
 from krmmpy.cli.options import option
 from krmmpy.cli.terminal import say, show
 from krmmpy.models.catalog import MODELS, make_model
 from krmmpy.runtime import progress
-from krmmpy.runtime.errors import InputError, one_of, some
+from krmmpy.runtime.errors import InputError, note, one_of, some
 from krmmpy.runtime.files import protect_inputs, staged
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ SCHEMES = {
 }
 _MODELS_HELP = (
     f"Any of {', '.join(MODELS)}, perhaps with settings, as in rkhs:kernel=anova. Repeat it, or "
-    f"use commas. The default is {USUAL_MODELS}."
+    f"use commas. The default is {USUAL_MODELS}. With --environment there is also trial."
 )
 
 
@@ -59,8 +60,8 @@ def compare(
     split_lines: Annotated[
         bool, option("--split-lines", None, "Also test lines that have training records.")
     ] = False,
-    environment: Annotated[
-        str | None, option("--environment", "COLUMN", "Fit these, and score within each.")
+    environments: Annotated[
+        options.Names, option("--environment", "COLUMN", "Score within each. Several are joined.")
     ] = None,
     true_columns: Annotated[
         options.Names, option("--true-column", "COLUMN", "True genetic values, for each trait.")
@@ -102,13 +103,13 @@ def compare(
     given = {**context.params, "cv": one_of("--cv", cv, SCHEMES)}
     _check(given, out)
     protect_inputs((out / name for name in (REPORT, CHECKPOINT, *TABLES)), [geno, pheno])
-    named = _models(models or [USUAL_MODELS], settings or [], seed)
+    named = _models(models or [USUAL_MODELS, *["trial"] * bool(environments)], settings or [], seed)
     with staged(out, supersedes=TABLES) as scratch, using_scheduler(scheduler):
         # As factors, these columns are not taken for traits.
-        labels = [name for name in (by, environment, *(true_columns or ())) if name]
+        labels = [name for name in (by, *(true_columns or ())) if name]
         study = options.study_from(given | {"factors": [*(factors or ()), *labels]})
-        data = _arguments(study, given) | {"top": top, "random_state": seed, "n_jobs": jobs}
         with collecting() as notes:
+            data = _arguments(study, given)
             try:
                 result = comparison.compare(named, checkpoint=out / CHECKPOINT, **data)
             except (KeyboardInterrupt, SystemExit):
@@ -138,6 +139,9 @@ def _models(listed: list[str], settings: list[str], seed: int | None) -> dict[st
     """Each of `settings` goes to the models that have it."""
     models, unused = {}, set(settings)
     for label in (part.strip() for text in listed for part in text.split(",")):
+        if label.lower() == "trial":
+            models[label] = krmmpy.TrialModel()
+            continue
         name, *own = label.split(":")
         known = make_model(name).get_params()
         common = [s for s in settings if s.partition("=")[0].strip().replace("-", "_") in known]
@@ -154,25 +158,43 @@ def _arguments(study: "Study", given: Mapping[str, Any]) -> dict[str, Any]:
     from krmmpy.workflow.study import columns
 
     frame, names = study.phenotypes, [trait.name for trait in study.traits]
-    by, environment = (
-        frame[find_column(frame, given[key])] if given[key] else None
-        for key in ("by", "environment")
-    )
+    by = frame[find_column(frame, given["by"])] if given["by"] else None
     effects = columns(frame, [*(given["fixed"] or ()), *(given["factors"] or ())])
-    fixed, true = study.traits[0].fixed, columns(frame, given["true_columns"] or ())
+    first, true = study.traits[0], columns(frame, given["true_columns"] or ())
     if true and len(true) != len(names):
         raise InputError(f"Give one --true-column for each of {some(names)}, in the same order.")
     weights = {t.name: t.weights.array for t in study.traits if t.weights is not None}
     return {
         "X": study.genotypes,
-        "y": frame[names],
+        "y": frame[_usable(study) if study.every_trait else names],
         "cv": _scheme(given, by),
-        "environment": environment,
-        "fixed": fixed[list(dict.fromkeys(effects))] if fixed is not None and effects else None,
+        "environment": first.environment,
+        "fixed": first.fixed.filter(dict.fromkeys(effects))
+        if first.fixed is not None and effects
+        else None,
         "sample_weight": frame[names].assign(**weights) if weights else None,
         "true_values": frame[true].set_axis(names, axis=1) if true else None,
         "lower_is_better": given["lower_is_better"] or columns(frame, given["lower_traits"] or ()),
+        "top": given["top"],
+        "random_state": given["seed"],
+        "n_jobs": given["jobs"],
     }
+
+
+def _usable(study: "Study") -> list[str]:
+    """The traits that can be fitted. If none can, all of them, so that `compare` says why."""
+    from krmmpy.data.records import join_records
+    from krmmpy.evaluate.folds import without_notes
+
+    names = []
+    for trait in study.traits:
+        try:
+            with without_notes():
+                join_records(study.ids, len(study.ids), trait.y, trait.conditions, trait.weights)
+            names.append(trait.name)
+        except InputError as error:
+            note(f"The trait {trait.name!r} is left out. {error}")
+    return names or [trait.name for trait in study.traits]
 
 
 def _scheme(given: Mapping[str, Any], by: "pd.Series | None") -> "Scheme":

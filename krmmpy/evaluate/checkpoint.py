@@ -47,11 +47,19 @@ class Checkpoint:
 
 @contextmanager
 def open_checkpoint(path: FilePath) -> Iterator[Checkpoint]:
+    """A run that finishes no fit leaves no new file."""
+    empty = not Path(path).exists()
     try:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(Path(path).absolute(), isolation_level=None)) as database:
             database.execute("PRAGMA synchronous = OFF")  # a fit can be quicker than a disk
             database.execute(_TABLE)
-            yield Checkpoint(database)
+            try:
+                yield Checkpoint(database)
+            finally:
+                empty &= not database.total_changes
     except sqlite3.DatabaseError as error:
         raise InputError(f"Cannot use {path} as a checkpoint: {error}.") from error
+    finally:
+        if empty and Path(path).is_file():
+            Path(path).unlink()

@@ -19,10 +19,11 @@ from krmmpy.evaluate.holdout import Holdout, takes_kernels
 from krmmpy.evaluate.results import Comparison
 from krmmpy.evaluate.scoring import score_folds
 from krmmpy.models.catalog import make_model
+from krmmpy.models.lasso import Lasso
 from krmmpy.runtime import progress
 from krmmpy.runtime.errors import InputError, Note, note, positive_number, some, whole_number
 from krmmpy.runtime.files import FilePath
-from krmmpy.runtime.parallel import as_finished
+from krmmpy.runtime.parallel import as_finished, same_everywhere
 
 Fit = tuple[str, Fold]  # a model's name, and what it is fitted to
 
@@ -155,7 +156,12 @@ class _Bench:
         trait, model = self.traits[fold.trait], self.models[name]
         hidden = np.where(fold.train, trait.y, np.nan)
         places = None if holdout.environment is None else holdout.environment[fold.test]
+        # These spend threads on whole chains or folds, which changes no result.
+        threaded = isinstance(model, Lasso) or hasattr(model, "n_chains")
         with (
+            nullcontext()
+            if threaded
+            else same_everywhere(len(np.unique(holdout.rows[fold.train]))),
             about(f"{name}, on split {fold.name} of {fold.trait!r}"),
             warnings.catch_warnings(record=True, action="always", category=Note) as caught,
         ):

@@ -32,7 +32,7 @@ def score_folds(
             if scores:
                 within += _rows({**key, "environment": place, "n_test": count}, models, scores)
             else:
-                sparse.add(place)
+                sparse.add(str(place))
         if scored := [(count, scores) for _, count, scores in parts if scores]:
             sizes = {"n_train": int(fold.train.sum()), "n_test": int(fold.test.sum())}
             overall += _rows(key | sizes, models, _pooled(scored))

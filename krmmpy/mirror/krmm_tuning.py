@@ -9,7 +9,7 @@ import numpy as np
 from krmmpy.mirror.krmm_problem import Problem, kernel_of
 from krmmpy.runtime import progress
 from krmmpy.runtime.errors import InputError
-from krmmpy.runtime.parallel import as_finished
+from krmmpy.runtime.parallel import as_finished, same_everywhere
 
 
 def cross_validated_losses(
@@ -47,10 +47,11 @@ class _Grid:
 
     def loss_of(self, cell: tuple[dict[str, Any], int]) -> float:
         option, fold = cell
-        if str(option) not in self.kernels:
-            self.kernels.clear()
-            self.kernels[str(option)] = kernel_of(option)(self.problem.pairs)
-        return _loss(self.kernels[str(option)], *self.folds[fold], self.loss)
+        with same_everywhere(len(self.problem.lines)):
+            if str(option) not in self.kernels:
+                self.kernels.clear()
+                self.kernels[str(option)] = kernel_of(option)(self.problem.pairs)
+            return _loss(self.kernels[str(option)], *self.folds[fold], self.loss)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The markers travel packed, without the matrix that they were given as.

@@ -10,7 +10,7 @@ import threading
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -26,6 +26,8 @@ from krmmpy.runtime.errors import InputError, Note, SetupError, note, require, w
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+FEW_LINES = 1000
 
 _in_worker: ContextVar[bool] = ContextVar("in_worker", default=False)
 _one_at_a_time = threading.Lock()
@@ -86,6 +88,11 @@ def worker_count(n_jobs: Any) -> int:
 def on_cluster(n_jobs: Any = None) -> bool:
     """Whether jobs go to a Dask cluster."""
     return n_jobs != 1 and not _in_worker.get() and hasattr(get_active_backend()[0], "client")
+
+
+def same_everywhere(n_lines: int) -> AbstractContextManager[Any]:
+    """One thread for a small fit, which gains little from more: threads change its rounding."""
+    return blas().limit(limits=1) if n_lines <= FEW_LINES else nullcontext()
 
 
 class _Parcel:

@@ -1,4 +1,3 @@
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -52,12 +51,20 @@ def test_columns_of_the_scheme_are_no_traits_and_text_stays_text(krmmpy, trial):
     assert "<b>$x" not in page and "&lt;b&gt;$x" in page and "One split cannot" in page
 
 
+def test_a_trial_is_compared_in_joined_environments_for_every_usable_trait(krmmpy, trial):
+    trial.pheno.drop(columns=["height", "se"]).assign(flat=1.0).to_csv("pheno.csv")
+    printed = krmmpy(f"{COMPARE} --trait all --model gblup,trial --environment site,year --cv cv2")
+    scores = pd.read_csv("out/by-environment.csv")
+    assert "'flat' is left out" in printed.err and set(scores["trait"]) == {"yield"}
+    assert "east/2021" in set(scores["environment"]) and set(scores["model"]) == {"gblup", "trial"}
+
+
 def test_a_stopped_run_resumes(krmmpy, trial, monkeypatch):
     put = checkpoint.Checkpoint.put
 
     def put_and_stop(*arguments):
         put(*arguments)
-        signal.raise_signal(signal.SIGINT)
+        raise KeyboardInterrupt
 
     command = f"{COMPARE} --trait yield --model svr"
     with monkeypatch.context() as patch:
@@ -79,6 +86,7 @@ def test_a_stopped_run_resumes(krmmpy, trial, monkeypatch):
         ("--cv given --by year", "--split-lines"),
         ("--cv forward --by year", "no split has"),
         ("--environment place", "place"),
+        ("--set effects=B", "effects must be"),
         ("--set n_iter=10", "None of the models"),
         ("--true-column se,height", "one --true-column for each"),
     ],

@@ -28,6 +28,7 @@ MODELS = ["gblup", "rkhs", "svr", Ridge()]
 def cluster():
     distributed = pytest.importorskip("distributed")
     with (
+        pytest.importorskip("dask").config.set({"distributed.scheduler.allowed-failures": 1}),
         distributed.LocalCluster(
             n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
         ) as local,
@@ -51,6 +52,8 @@ def workers(request):
 
 
 def test_scores_are_identical_to_a_serial_run(workers):
+    X, Y = population(300, 400, missing=0.02)  # enough for BLAS to use its threads
+
     def everything():
         genotypes, folds = sharing_products(kp.Genotypes.from_frame(X)), assign_folds(X.index, 3)
         return (
@@ -59,10 +62,12 @@ def test_scores_are_identical_to_a_serial_run(workers):
             pd.Series(kp.Tune_kernel_Ridge_MM(Y, Matrix_covariates_train=X).expected_loss_grid),
         )
 
-    with workers:
-        spread = everything()
     with blas().limit(limits=2):
-        assert all(a.equals(b) for a, b in zip(spread, everything(), strict=True))
+        serial = everything()
+        with workers:
+            scores, predicted, losses = everything()
+    assert scores.equals(serial[0]) and losses.equals(serial[2])
+    np.testing.assert_allclose(predicted, serial[1], rtol=1e-9)  # these fits use every thread
 
 
 def test_data_arrives_once_and_jobs_keep_to_their_threads(workers):

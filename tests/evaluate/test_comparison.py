@@ -70,6 +70,12 @@ def test_no_held_out_phenotype_reaches_fitting_or_tuning(cv):
     assert not np.allclose(after["predicted"][~first], before["predicted"][~first])
 
 
+def test_no_held_out_phenotype_reaches_stacking():
+    tested, cv = np.arange(60) >= 45, [(np.arange(45), np.arange(45, 60))]
+    one, other = (kp.compare("auto", X, y, cv=cv).predictions for y in (Y, Y.mask(tested, -5 * Y)))
+    assert one["predicted"].equals(other["predicted"]) and one["predicted"].nunique() > 1
+
+
 def test_metrics_are_the_textbook_ones():
     true = Y + np.random.default_rng(1).normal(size=60)
     result = kp.compare("gblup", X, Y, cv=3, true_values=true[::-1], top=0.25, lower_is_better=True)
@@ -86,7 +92,7 @@ def test_metrics_are_the_textbook_ones():
 
 
 def test_a_binary_trait_gets_auc_and_brier_score():
-    y = (Y > Y.median()) + 1
+    y = Y.gt(Y.median()) + 1
     cv = model_selection.StratifiedKFold(3)
     result = kp.compare(["gblup", LogisticRegression(), KNeighborsRegressor()], X, y, cv=cv)
     for row in result.scores.itertuples():
