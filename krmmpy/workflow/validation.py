@@ -8,6 +8,7 @@ import pandas as pd
 
 from krmmpy.data.records import Records, join_records
 from krmmpy.evaluate.folds import assign_folds, line_ids, out_of_fold, without_notes
+from krmmpy.evaluate.holdout import condition_effects
 from krmmpy.models.base import GenomicModel
 from krmmpy.runtime.errors import InputError, note
 from krmmpy.workflow.study import SMALL, Trait
@@ -69,11 +70,7 @@ def _within_conditions(predicted: pd.Series, X: Any, trait: Trait) -> pd.DataFra
     kept = ids.isin(predicted.index)
     values = np.column_stack([records.y[kept], predicted[ids[kept]]])
     weights = records.weights[kept]
-    design = records.fixed[kept]
-    design /= np.abs(design).max(axis=0).clip(1e-300)  # covariates come in any units
-    weighted = design.T * weights
-    slopes = np.linalg.lstsq(weighted @ design, weighted @ values, rcond=1e-11)[0]
-    values += values.mean(axis=0) - design @ slopes
+    values -= condition_effects(values, pd.DataFrame(records.fixed[kept, 1:]), weights)
     return _by_line(pd.DataFrame(values, ids[kept], ["observed", "predicted"]), weights)
 
 
