@@ -19,8 +19,7 @@ def load_bglr_data(name: str) -> SimpleNamespace:
     mice   X (1,814 × 10,346 markers), pheno (traits and covariates), A (pedigree), map
     =====  =====================================================================================
 
-    The wheat lines are CIMMYT's and the mice the Wellcome Trust's: see `?BGLR::wheat` and
-    `?BGLR::mice` in R for whom to cite.
+    See `?BGLR::wheat` and `?BGLR::mice` in R for their sources, and for whom to cite.
     """
     parts = call("dataset", ["BGLR"], name=one_of("The data set", name, ("wheat", "mice")))
     ids = pd.Index(parts["A"]["rows"].tolist(), name="id")

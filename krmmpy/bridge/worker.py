@@ -12,6 +12,8 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+_NA = 0x7FF00000000007A2  # the bits of R's NA_real_
+
 
 def to_r(value: Any) -> Any:
     """Dicts and lists become lists, and all numbers doubles, with NaN for NA."""
@@ -31,7 +33,9 @@ def to_r(value: Any) -> Any:
         named.do_slot_assign("names", r.StrSexpVector(list(value)))
         return named
     array = np.asarray(value, float)
-    vector = r.FloatSexpVector.from_memoryview(memoryview(array.ravel("F")))
+    flat = array.flatten("F")
+    flat.view(np.uint64)[np.isnan(flat)] = _NA  # to `factor`, any other NaN is a level
+    vector = r.FloatSexpVector.from_memoryview(flat.data)
     if array.ndim > 1:
         vector.do_slot_assign("dim", r.IntSexpVector(array.shape))
     return vector

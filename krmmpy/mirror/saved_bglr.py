@@ -154,8 +154,10 @@ def with_draws(fit: BGLRFit, history: dict[str, np.ndarray]) -> BGLRFit:
     draws = RList({key: values[:, fit.burnIn // fit.thin :] for key, values in history.items()})
     fit["draws"], fit["convergence"] = draws, Convergence.of(draws, "Raise nIter.")
     fit["MCSE"] = RList({key: monte_carlo_error(values)[()] for key, values in draws.items()})
-    # BGLR keeps no draws of yHat. It is taken to mix like the slower of these.
-    guides = [draws.get("threshold", draws.varE)]
+    # BGLR keeps no draws of yHat. It is taken to mix like the slowest of these.
+    guides = [draws.varE]
+    if "levels" in fit:  # whose varE is held, and whose level moves with the thresholds
+        guides += [draws[key] for key in draws if key.startswith("ETA_") and key[-2:] != "_b"]
     guides += [t.effects[..., watched(t.p)] for t in terms_of(fit) if "effects" in t]
     sizes = [np.median(np.nan_to_num(effective_size(guide), nan=np.inf)) for guide in guides]
     fit.MCSE["yHat"] = fit["SD.yHat"] / np.sqrt(min(*sizes, np.prod(draws.mu.shape)))

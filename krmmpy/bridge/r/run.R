@@ -9,7 +9,7 @@ run <- function(request) {
   dir.create(folder <- tempfile())
   before <- setwd(folder)
   on.exit({
-    closeAllConnections()
+    for (left in setdiff(getAllConnections(), 0:2)) close(getConnection(left))
     setwd(before)
     unlink(folder, recursive = TRUE)
   })

@@ -27,10 +27,21 @@ def check_bglr(ETA: Any, y: Any, options: dict[str, Any]) -> CrossCheck:
         specs = {k: spec | native.ETA[k].get("prior", {}) for k, spec in specs.items()}
         settings["S0"] = native.S0
         remarks = ["R was given krmmpy's priors: its own depend on rows without y, or on the seed."]
+    if native.response_type == "ordinal":
+        specs = {k: spec | _centred(spec) for k, spec in specs.items()}
+        remarks.append("R was given centred columns: the same model, whose thresholds mix better.")
     r, r_seconds, calls = run_in_r(lambda: BGLR(y, ETA=specs, **settings | {"engine": "r"}))
     check = compare_fits(native, r, f"BGLR() against {packages_of(calls)}")
     check.seconds, check.remarks = {"krmmpy": seconds, "R": r_seconds}, remarks + check.remarks
     return check
+
+
+def _centred(spec: Mapping[str, Any]) -> dict[str, Any]:
+    if spec.get("X") is None:
+        return {}
+    X = covariates(spec["X"])
+    X = X.to_frame() if isinstance(X, Genotypes) else pd.DataFrame(X).astype(float)
+    return {"X": X - X.mean()}
 
 
 def check_saved(saved: BGLRFit, X: Any, options: dict[str, Any]) -> CrossCheck:

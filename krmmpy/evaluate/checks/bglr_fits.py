@@ -1,14 +1,22 @@
 """Comparing a native `BGLR` fit with one of R's, allowing for R's known faults."""
 
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
 import numpy as np
 
 from krmmpy.evaluate.checks.monte_carlo import averaged, column_errors, sampling_remarks, traced
 from krmmpy.evaluate.checks.result import AGREES, CrossCheck, Quantity
 from krmmpy.mirror.bglr_result import BGLRFit
 from krmmpy.mirror.saved_bglr import terms_of
+from krmmpy.runtime.compiled import spans
 from krmmpy.runtime.errors import InputError
 
 _SLOWER = 4  # how much worse R's chain is taken to mix, when its traces are lost
+_TRACED = ("varE", "b", "varB", "varSets", "varU", "S", "probIn", "lambda")
+_STUCK = 10  # effective draws
+_MOST_ROWS = 8  # a longer vector takes one row of the table
 _WITHOUT_ROWS = " Leave those rows out to check the rest."
 
 
@@ -64,24 +72,31 @@ def _fitted(native: BGLRFit, r: BGLRFit) -> list[Quantity]:
     return [mended, raw]
 
 
-def _traces(native: BGLRFit, r: BGLRFit) -> list[Quantity]:
+def _traces(native: BGLRFit, r: BGLRFit) -> Iterator[Quantity]:
     """The variances and other hyperparameters, and the fixed effects."""
-    pairs = [("", "", r)] * ("levels" not in r)
+    owners: list[tuple[str, str, Any]] = [] if "levels" in r else [("", "", r)]
     for own, term in zip(terms_of(native), terms_of(r), strict=True):
-        pairs.append((f"{own.Name}_", f"{term.Name}_", term))
-    quantities = []
-    for stem, r_stem, owner in pairs:
-        for name in ("varE", "b", "varB", "varSets", "varU", "S", "probIn", "lambda"):
-            draws, label = native.draws.get(stem + name), f"{r_stem[:-1]} {name}".strip()
-            if draws is None or name not in owner:
-                continue
+        owners.append((f"{own.Name}_", f"{term.Name}_", term))
+    for (stem, r_stem, owner), name in product(owners, _TRACED):
+        if stem + name not in native.draws or name not in owner:
+            continue
+        draws = np.atleast_3d(native.draws[stem + name])
+        count = draws.shape[2]
+        for part in spans(count, 1 if count <= _MOST_ROWS else count):
+            label = f"{r_stem[:-1]} {name}".strip() + f"[{part.stop}]" * (1 < count <= _MOST_ROWS)
             if r_stem + name in r.get("draws", ()):
-                quantities.append(traced(label, draws, r.draws[r_stem + name]))
+                yield traced(
+                    label, draws[..., part], np.atleast_3d(r.draws[r_stem + name])[..., part]
+                )
             elif "draws" not in r:
-                quantities.append(quantity := traced(label, draws, draws))
-                quantity.r = owner[name]
-                quantity.tolerance *= np.sqrt((1 + _SLOWER * _draws_ratio(native, r)) / 2)
-    return quantities
+                tolerance = _untraced_tolerance(draws[..., part], native, r)
+                means = draws[..., part].mean(axis=(0, 1)), np.ravel(owner[name])[part]
+                yield Quantity(label, *means, tolerance, on_average=True)
+
+
+def _untraced_tolerance(draws: np.ndarray, native: BGLRFit, r: BGLRFit) -> float:
+    """For a mean of which only the native draws are there."""
+    return traced("", draws, draws).tolerance * np.sqrt((1 + _SLOWER * _draws_ratio(native, r)) / 2)
 
 
 def _effects(native: BGLRFit, r: BGLRFit) -> list[Quantity]:
@@ -97,8 +112,7 @@ def _effects(native: BGLRFit, r: BGLRFit) -> list[Quantity]:
 
 def _dic(native: BGLRFit, r: BGLRFit) -> Quantity:
     """DIC holds four times the mean log-likelihood, of which R keeps no trace."""
-    both = traced("", native.draws.logLik, native.draws.logLik).tolerance
-    tolerance = 4 * both * np.sqrt((1 + _SLOWER * _draws_ratio(native, r)) / 2)
+    tolerance = 4 * _untraced_tolerance(native.draws.logLik, native, r)
     quantity = Quantity("DIC", native.fit.DIC, r.fit.DIC, tolerance)
     if np.ndim(r.varE):
         quantity.excuse = "with groups, BGLR's DIC uses the last draw of varE, not its mean."
@@ -134,5 +148,10 @@ def _biased(r: BGLRFit) -> str:
         return (
             'under type="beta", BGLR accepts lambda by another density than it proposes from, and '
             'misses the posterior. Check the rest with type="gamma".'
+        )
+    if "threshold" in r.get("draws", ()) and r.convergence.table.ess["threshold"] < _STUCK:
+        return (
+            f"BGLR moves its thresholds in such small steps that it has under {_STUCK} effective "
+            "draws of them, so its chain cannot judge krmmpy's. Centre X in R, and run it longer."
         )
     return ""

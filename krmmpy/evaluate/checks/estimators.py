@@ -95,13 +95,12 @@ def _mixed(check: CrossCheck, X: Any, records: Records, call: Call) -> None:
     if native.solver_ not in ("exact", "markers"):
         share = APPROXIMATE
         check.remarks.append(f"The {native.solver_} solver approximates, so tolerances are wider.")
-    tolerance, variances = share * _trait_sd(records), native.variance_components_
+    sd, variances = _trait_sd(records), native.variance_components_
+    tolerance = share * sd
     errors = native.predict(X, return_std=True)[1][records.rows]
     check.quantities = [
         *_predictions(check, X, records, fit["genetic"][lines], tolerance),
-        Quantity(
-            "standard errors", errors, fit["se"][lines], max(share, ITERATED) / share * tolerance
-        ),
+        Quantity("standard errors", errors, fit["se"][lines], max(share, ITERATED) * sd),
         Quantity("heritability", native.h2_, r.h2_, share),
     ]
     total = variances.sum()

@@ -24,8 +24,11 @@ def traced(name: str, native: np.ndarray, r: np.ndarray) -> Quantity:
     squares = np.array([monte_carlo_error(draws).item() ** 2 for draws in (native, r)])
     if not squares.any():  # a value that is held
         return Quantity(name, *means, 1e-6 * np.abs(means).max())
+    variances = np.array([native.var(), r.var()])
+    sizes = np.divide(variances, squares, np.full(2, np.inf), where=squares > 0)
+    # A slow chain has seen only part of the posterior's spread, so the larger one counts for both.
+    squares = variances.max() / sizes
     # An error that comes from few effective draws is itself uncertain: Welch's t allows for that.
-    sizes = np.array([native.var(), r.var()]) / squares.clip(1e-300)
     degrees = squares.sum() ** 2 / np.sum(squares**2 / np.maximum(sizes / 2, 4))
     return Quantity(name, *means, -stdtrit(degrees, FALSE_ALARM / 2) * np.sqrt(squares.sum()))
 
