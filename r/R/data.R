@@ -1,0 +1,68 @@
+# Reading, simulating and relating lines.
+
+as_source <- function(source) {
+  if (is.character(source) && !is.matrix(source)) path.expand(source) else source
+}
+
+read_genotypes <- function(source, ...) {
+  python("read_genotypes", list(as_source(source)), listed(list(...)))
+}
+
+read_phenotypes <- function(source, ...) {
+  table <- python("phenotypes", list(as_source(source)), list(...))
+  # Each column is named by ID, so that table$yield joins by ID too, where IDs repeat.
+  columns <- c(list(id = stats::setNames(table$id, table$id)), table$columns)
+  structure(columns, class = "data.frame", row.names = .set_row_names(length(table$id)))
+}
+
+read_kernel <- function(path, ...) python("read_kernel", list(as_source(path)), list(...))
+
+read_pedigree <- function(source, ...) python("read_pedigree", list(as_source(source)), list(...))
+
+pedigree_matrix <- function(pedigree, ...) {
+  python("pedigree_matrix", list(as_source(pedigree)), listed(list(...)))
+}
+
+genomic_matrix <- function(genotypes) python("genomic_matrix", list(genotypes))
+
+single_step_matrix <- function(pedigree, genotypes, ...) {
+  python("single_step_matrix", list(as_source(pedigree), genotypes), listed(list(...)))
+}
+
+simulate_population <- function(scenario = "Base", ..., seed = NULL) {
+  python("simulate", list(scenario), list(..., seed = if (is.null(seed)) new_seed() else seed))
+}
+
+filter_markers <- function(genotypes, min_call_rate = 0, min_maf = 0) {
+  if (!inherits(genotypes, "krmmpy_genotypes")) genotypes <- read_genotypes(genotypes)
+  limits <- list(min_call_rate = min_call_rate, min_maf = min_maf)
+  python_method(genotypes, "filter", options = limits)
+}
+
+# One name is a list of one to Python, not a run of letters.
+listed <- function(options) {
+  sets <- names(options) %in% c("ids", "markers")
+  options[sets] <- lapply(options[sets], function(x) if (length(x)) I(unname(x)))
+  options
+}
+
+dim.krmmpy_genotypes <- function(x) c(length(x$ids), length(x$markers))
+
+dimnames.krmmpy_genotypes <- function(x) list(x$ids, x$markers)
+
+as.matrix.krmmpy_genotypes <- function(x, ...) python_method(x, "to_frame")
+
+`[.krmmpy_genotypes` <- function(x, i, j, drop = FALSE) {
+  if (nargs() + missing(drop) < 4) return(unclass(x)[i])
+  if (!missing(i)) {
+    rows <- stats::setNames(seq_along(x$ids), x$ids)[if (is.factor(i)) as.character(i) else i]
+    if (anyNA(rows)) fail("Some of these lines are not in the genotypes.")
+    x <- python_method(x, "__getitem__", list(I(unname(rows) - 1L)))
+  }
+  if (missing(j)) x else as.matrix(x)[, j, drop = drop]
+}
+
+print.krmmpy_genotypes <- function(x, ...) {
+  cat("Genotypes of ", nrow(x), " lines at ", ncol(x), " markers; ", x$coding, "\n", sep = "")
+  invisible(x)
+}

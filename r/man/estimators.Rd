@@ -1,0 +1,90 @@
+\name{estimators}
+\alias{estimators}
+\alias{GBLUP}
+\alias{RKHS}
+\alias{BayesianRegression}
+\alias{NetSparse}
+\alias{LinSparse}
+\alias{Lasso}
+\alias{SVR}
+\alias{Ensemble}
+\alias{TrialModel}
+\alias{fit_model}
+\title{Fit a genomic prediction model}
+\description{
+Each function fits the Python estimator of its name. Without \code{X} and \code{y} it describes the
+  model, for
+\link{compare_models}, \link{cross_check} or \code{fit_model}.
+}
+\usage{
+GBLUP(X = NULL, y = NULL, ..., fixed = NULL, sample_weight = NULL,
+  environment = NULL)
+RKHS(X = NULL, y = NULL, ..., fixed = NULL, sample_weight = NULL,
+  environment = NULL)
+BayesianRegression(X = NULL, y = NULL, ..., fixed = NULL, sample_weight = NULL,
+  environment = NULL)
+NetSparse(X = NULL, y = NULL, ..., fixed = NULL, sample_weight = NULL,
+  environment = NULL)
+LinSparse(X = NULL, y = NULL, ..., fixed = NULL, sample_weight = NULL,
+  environment = NULL)
+Lasso(X = NULL, y = NULL, ..., fixed = NULL, sample_weight = NULL,
+  environment = NULL)
+SVR(X = NULL, y = NULL, ..., fixed = NULL, sample_weight = NULL,
+  environment = NULL)
+Ensemble(X = NULL, y = NULL, ..., fixed = NULL, sample_weight = NULL,
+  environment = NULL)
+TrialModel(X = NULL, y = NULL, ..., fixed = NULL, sample_weight = NULL,
+  environment = NULL)
+
+fit_model(model, X, y, ..., fixed = NULL, sample_weight = NULL, environment = NULL)
+}
+\arguments{
+\item{X}{Lines by markers, with \code{NA} for a missing call: a matrix, a data frame or the result
+  of \link{read_genotypes}. With \code{kernel = "precomputed"}, a kernel or a named list of
+  kernels.}
+\item{y}{The trait, with \code{NA} for no value. If it has names and \code{X} has row names they
+  join by ID, and an ID may repeat; otherwise they join by position. Beside the result of
+  \link{read_genotypes} it needs names.}
+\item{\dots}{The estimator's settings, by name.}
+\item{fixed}{A data frame of fixed effects with a row for each element of \code{y}, or with IDs as
+  its text row names. Numbers are covariates; text and factors are factors.}
+\item{sample_weight}{Each record's precision: its residual variance is divided by this.}
+\item{environment}{For \code{TrialModel}: each record's environment.}
+\item{model}{A model without data, or a name: \code{"gblup"}, \code{"gblup-ad"},
+  \code{"gblup-adaa"}, \code{"rkhs"}, \code{"brr"}, \code{"bayesa"}, \code{"bayesb"},
+  \code{"bayesb-ad"}, \code{"bayesc"}, \code{"bl"}, \code{"netsparse"}, \code{"linsparse"},
+  \code{"lasso"}, \code{"svr"} or \code{"auto"}.}
+}
+\details{
+\tabular{lll}{
+\code{GBLUP} \tab REML on relationship matrices \tab \code{effects = "A"}, \code{"AD"} or
+  \code{"ADAA"}; \code{kernel} \cr
+\code{RKHS} \tab REML on a kernel \tab \code{kernel}, \code{rate_decay} \cr
+\code{BayesianRegression} \tab BGLR's priors \tab \code{prior}, \code{effects},
+  \code{response_type}, \code{n_iter} \cr
+\code{NetSparse} \tab A sparse Bayesian network \tab \code{prior}, \code{n_iter}, \code{n_chains}
+  \cr
+\code{LinSparse} \tab Its linear counterpart \tab \code{n_iter}, \code{n_chains} \cr
+\code{Lasso} \tab The cross-validated LASSO \tab \code{folds}, \code{penalty} \cr
+\code{SVR} \tab Support vector regression \tab \code{C}, \code{epsilon}, \code{sigma} \cr
+\code{Ensemble} \tab A weighted mean of models \tab \code{members}, \code{folds} \cr
+\code{TrialModel} \tab Genotype by environment \tab \code{kernel}
+}
+\code{reticulate::py_help(reticulate::import("krmmpy")$GBLUP)} shows an estimator's equation and
+  every
+setting. \code{random_state} is drawn from R's generator unless it is given.
+}
+\value{
+A list of class \code{krmmpy_model}, for \link{predict.krmmpy_model}. It has the Python estimator's
+attributes without their final underscore, such as \code{h2}, \code{variance_components},
+  \code{fixed_effects} and
+\code{marker_effects}. Its raw vector \code{state} is the saved model.
+}
+\examples{
+set.seed(1)
+X <- matrix(rbinom(2400, 2, 0.4), 60, dimnames = list(paste0("L", 1:60), paste0("m", 1:40)))
+y <- X[, 3] - X[, 7] + rnorm(60)
+fit <- GBLUP(X, y[1:50])
+summary(fit)
+predict(fit, X[51:60, ], se.fit = TRUE)
+}

@@ -1,0 +1,4 @@
+library(testthat)
+library(krmmpy)
+
+test_check("krmmpy")
