@@ -201,7 +201,7 @@ class NetSparse(_SparseModel):
     --------
     >>> rng = np.random.default_rng(0)
     >>> X = rng.binomial(2, 0.5, (200, 30))
-    >>> y = (X[:, 3] - 1) * (X[:, 20] - 1) + 0.3 * rng.standard_normal(200)
+    >>> y = (X[:, 3] - 1) * (X[:, 20] - 1) + 0.7 * rng.standard_normal(200)
     >>> model = NetSparse(n_hidden=20, random_state=1).fit(X, y)
     >>> sorted(model.interaction_probabilities_.nlargest(2).index)
     [3, 20]
