@@ -22,7 +22,6 @@ from krmmpy.runtime.storable import storable
 from krmmpy.samplers.chains import chain_generators, chain_threads
 
 MEMBERS = ("gblup", "gblup-ad", "rkhs", "netsparse")
-PRIOR, ADAPTIVE_PRIOR = 0.5, 1.5  # NetSparse is itself an average over kinds of gene action
 FOLD_CHAINS = {"n_chains": 2, "n_iter": 500}  # enough for posterior means, if not for intervals
 
 
@@ -95,7 +94,7 @@ class Ensemble(GenomicModel):
         # Clones, and rows repeated for each record, are one line and share a fold.
         prints = pd.Index(dosages.fingerprints())
         folds = assign_folds(prints.unique(), count, seed).loc[prints].set_axis(lines.ids)
-        prior = pd.Series({n: ADAPTIVE_PRIOR if n == "netsparse" else PRIOR for n in self.members_})
+        prior = _prior(list(self.members_))
         try:
             predicted = self._cross_validate(lines, records, folds)
         except InputError as error:
@@ -113,7 +112,7 @@ class Ensemble(GenomicModel):
             member = make_model(name, seed)
             if "n_chains" in member.get_params():
                 member.set_params(n_jobs=self.n_jobs)
-            vars(member).update(joined)
+            member.__dict__.update(joined)
             try:
                 with progress.task(f"Fitting {name}"):
                     member.fixed_coefficients_ = member._fit(dosages, records)
@@ -161,6 +160,12 @@ class Ensemble(GenomicModel):
         variance = self._average([part.se**2 + (part.value - value) ** 2 for part in parts])
         reliability = self._average([part.reliability for part in parts])
         return GeneticValues(value, np.sqrt(variance), reliability)
+
+
+def _prior(names: list[str]) -> pd.Series:
+    """Dirichlet parameters. NetSparse leads, as it is itself an average over kinds of action."""
+    others = 0.2 if "netsparse" in names else 1.0
+    return pd.Series([4.0 if name == "netsparse" else others for name in names], names)
 
 
 def _line_means(
