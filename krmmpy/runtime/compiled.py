@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import numba
 import scipy.linalg  # noqa: F401  Loaded first, so that the controller finds SciPy's BLAS too.
+from numba.extending import register_jitable
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -24,8 +25,15 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }
-jit: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, **_OPTIONS)
-inline: Callable[[Callable[..., Any]], Any] = numba.njit(inline="always", **_OPTIONS)
+Decorator = Callable[[Callable[..., Any]], Any]
+jit: Decorator = numba.njit(cache=True, **_OPTIONS)
+inline: Decorator = numba.njit(inline="always", **_OPTIONS)
+
+# For loops that allocate nothing. Without reference counts, threads that share arrays do not
+# contend. Python calls `entry` functions. Only they call `lean` ones, which compile faster.
+_LEAN_OPTIONS: dict[str, Any] = _OPTIONS | {"_nrt": False}
+entry: Decorator = numba.njit(cache=True, **_LEAN_OPTIONS)
+lean: Decorator = register_jitable(no_cfunc_wrapper=True, **_LEAN_OPTIONS)
 
 
 @cache

@@ -8,9 +8,9 @@ from numba.extending import intrinsic
 from krmmpy.data.dosages import PackedDosages
 from krmmpy.kernels.coding import Design
 from krmmpy.runtime import simd
-from krmmpy.runtime.compiled import jit
+from krmmpy.runtime.compiled import jit, lean
 from krmmpy.runtime.memory import check_memory
-from krmmpy.samplers.netsparse.loops import copy, lean, weighted_dot
+from krmmpy.samplers.netsparse.loops import copy, weighted_dot
 
 
 def padded(values: np.ndarray) -> np.ndarray:

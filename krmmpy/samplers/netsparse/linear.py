@@ -4,16 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from krmmpy.runtime.compiled import lean
 from krmmpy.samplers.netsparse.inputs import Inputs, load
-from krmmpy.samplers.netsparse.loops import (
-    Generator,
-    accepts,
-    add,
-    below,
-    lean,
-    nearby,
-    weighted_dot,
-)
+from krmmpy.samplers.netsparse.loops import Generator, accepts, add, below, nearby, weighted_dot
 from krmmpy.samplers.netsparse.slab import Slab, evidence
 from krmmpy.samplers.netsparse.trait import Trait
 

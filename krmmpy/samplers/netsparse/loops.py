@@ -1,20 +1,10 @@
 """The small compiled pieces that every move uses. Vectors over lines are float32."""
 
-from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
-from numba.extending import register_jitable
 
-from krmmpy.runtime.compiled import _OPTIONS, inline
-
-# The moves allocate nothing. Without reference counts, chains that share arrays do not contend.
-# Python calls `entry` functions. Only they call `lean` ones, which compile faster for that.
-Decorator = Callable[[Callable[..., Any]], Any]
-_LEAN_OPTIONS: dict[str, Any] = _OPTIONS | {"_nrt": False}
-entry: Decorator = numba.njit(cache=True, **_LEAN_OPTIONS)
-lean: Decorator = register_jitable(no_cfunc_wrapper=True, **_LEAN_OPTIONS)
+from krmmpy.runtime.compiled import inline, lean
 
 Generator = np.random.Generator
 NEARBY = 50  # the longest jump to a marker that may be in linkage disequilibrium

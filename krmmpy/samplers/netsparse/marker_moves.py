@@ -6,6 +6,7 @@ it. Every move is corrected by Metropolis's rule, so the approximation costs onl
 
 import numpy as np
 
+from krmmpy.runtime.compiled import lean
 from krmmpy.samplers.netsparse.inputs import load
 from krmmpy.samplers.netsparse.loops import (
     Generator,
@@ -16,7 +17,6 @@ from krmmpy.samplers.netsparse.loops import (
     copy,
     dot,
     half_normal_ratio,
-    lean,
     nearby,
     weighted_dot,
 )

@@ -11,20 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from krmmpy.runtime.compiled import inline
+from krmmpy.runtime.compiled import entry, inline, lean
 from krmmpy.runtime.simd import aligned_zeros
 from krmmpy.samplers.netsparse.inputs import Inputs, load
-from krmmpy.samplers.netsparse.loops import (
-    add,
-    centre,
-    clip,
-    copy,
-    dot,
-    entry,
-    lean,
-    record,
-    rescale,
-)
+from krmmpy.samplers.netsparse.loops import add, centre, clip, copy, dot, record, rescale
 from krmmpy.samplers.netsparse.trait import Trait
 
 F = np.float32

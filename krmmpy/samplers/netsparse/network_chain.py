@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from krmmpy.kernels.coding import Coding
+from krmmpy.runtime.compiled import entry
 from krmmpy.samplers.netsparse import marker_moves, unit_moves
 from krmmpy.samplers.netsparse.draws import NetworkDraws, Part, SumDraws, quantised, spread_out
 from krmmpy.samplers.netsparse.inputs import Inputs
-from krmmpy.samplers.netsparse.loops import Generator, entry
+from krmmpy.samplers.netsparse.loops import Generator
 from krmmpy.samplers.netsparse.network import Network, Selection, bias_centre, evaluate, rebuild
 from krmmpy.samplers.netsparse.run import Chain
 from krmmpy.samplers.netsparse.trait import Trait, update_trait

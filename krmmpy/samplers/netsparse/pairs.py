@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from krmmpy.runtime.compiled import jit, spans
+from krmmpy.runtime.compiled import entry, jit, lean, spans
 from krmmpy.samplers.netsparse.inputs import Inputs, expand, load
 from krmmpy.samplers.netsparse.loops import (
     Generator,
@@ -21,8 +21,6 @@ from krmmpy.samplers.netsparse.loops import (
     add,
     below,
     clip,
-    entry,
-    lean,
     nearby,
     weighted_dot,
 )

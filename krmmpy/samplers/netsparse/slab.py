@@ -9,16 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from krmmpy.runtime.compiled import lean
 from krmmpy.samplers.netsparse.inputs import padded
-from krmmpy.samplers.netsparse.loops import (
-    Generator,
-    accepts,
-    add,
-    lean,
-    record,
-    rescale,
-    weighted_dot,
-)
+from krmmpy.samplers.netsparse.loops import Generator, accepts, add, record, rescale, weighted_dot
 from krmmpy.samplers.netsparse.trait import Trait
 
 

@@ -13,11 +13,12 @@ import numpy as np
 from krmmpy.data.dosages import Dosages
 from krmmpy.kernels.coding import Coding, Design
 from krmmpy.runtime import progress
+from krmmpy.runtime.compiled import entry
 from krmmpy.runtime.errors import InputError, note
 from krmmpy.samplers.netsparse.draws import LinearDraws, PairDraws, Part, SumDraws
 from krmmpy.samplers.netsparse.inputs import Inputs, padded
 from krmmpy.samplers.netsparse.linear import Linear, rebuild_linear, swap, sweep
-from krmmpy.samplers.netsparse.loops import Generator, add, copy, entry
+from krmmpy.samplers.netsparse.loops import Generator, add, copy
 from krmmpy.samplers.netsparse.pairs import SHAPES, Candidates, Pairs, rebuild_pairs, sweep_pairs
 from krmmpy.samplers.netsparse.run import STRIDE, Chain
 from krmmpy.samplers.netsparse.slab import Slab, stretch, update_prior

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from krmmpy.data.records import Records
+from krmmpy.runtime.compiled import lean
 from krmmpy.runtime.errors import InputError
 from krmmpy.samplers.netsparse.inputs import padded
-from krmmpy.samplers.netsparse.loops import Generator, accepts, lean, record
+from krmmpy.samplers.netsparse.loops import Generator, accepts, record
 
 PAPER_SPREAD = 2.0  # of the paper's half-normal priors
 NOISE_RATE = 0.5  # of the adaptive model's exponential prior on the precision

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from krmmpy.runtime.compiled import lean
 from krmmpy.samplers.netsparse.loops import (
     Generator,
     accepts,
@@ -10,7 +11,6 @@ from krmmpy.samplers.netsparse.loops import (
     copy,
     dot,
     half_normal_ratio,
-    lean,
     rescale,
     weighted_dot,
 )
