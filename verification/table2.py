@@ -7,7 +7,6 @@ population of seed k. See docs/study.md.
 import argparse
 import sys
 import time
-from functools import lru_cache
 from itertools import product
 from pathlib import Path
 
@@ -33,7 +32,7 @@ METHODS = {
     "Adaptive": ("netsparse", {}),
     "Ensemble": ("auto", {}),
 }
-PAPER_METHODS = list(METHODS)[:6]
+PAPER_METHODS, SINGLE_METHODS = list(METHODS)[:6], list(METHODS)[:-1]
 # The paper's means and standard errors, × 100, in the order of PAPER_METHODS.
 PUBLISHED = {
     "Base": [(63.6, 1.2), (63.8, 1.2), (64.8, 1.4), (62.5, 1.3), (61.5, 1.5), (62.2, 1.4)],
@@ -49,11 +48,13 @@ PUBLISHED = {
 KEYS = ["replicate", "scenario", "method"]
 COLUMNS = [*KEYS, "accuracy", "seconds", "rhat"]
 MEAN = "Mean"
+_populations = {}  # a script's functools.cache cannot be sent to workers
 
 
-@lru_cache(maxsize=2)
 def population(replicate):
-    return simulate_population(seed=replicate)
+    if replicate not in _populations:
+        _populations[replicate] = simulate_population(seed=replicate)
+    return _populations[replicate]
 
 
 def run(deadline, fit):
@@ -90,13 +91,13 @@ def run_missing(fits, path, jobs, minutes):
             print(row, end="", file=sys.stderr, flush=True)
 
 
-def accuracies(results):
+def accuracies(results, methods):
     """Replicates × methods for each scenario, and for their mean. Unfinished ones are left out."""
     wide = results.pivot_table("accuracy", ["scenario", "replicate"], "method")
-    wide = 100 * wide.reindex(columns=list(METHODS)).dropna()
+    wide = 100 * wide.reindex(columns=methods).dropna()
     tables = {name: wide.loc[name] for name in PAPER_SCENARIOS if name in wide.index}
-    if len(tables) == len(PAPER_SCENARIOS):
-        tables[MEAN] = (sum(tables.values()) / len(tables)).dropna()
+    if len(tables) == len(PAPER_SCENARIOS) and len(total := sum(tables.values()).dropna()):
+        tables[MEAN] = total / len(tables)
     return tables
 
 
@@ -116,25 +117,22 @@ def means(table):
 
 
 def beside_published(tables):
-    for scenario in filter(PUBLISHED.__contains__, tables):
-        ours = tables[scenario][PAPER_METHODS]
+    for scenario, ours in tables.items():
         theirs = dict(zip(PAPER_METHODS, PUBLISHED[scenario], strict=True))
         gaps = {
             method: with_error(ours[method].mean() - mean, np.hypot(ours[method].sem(), se), "+")
             for method, (mean, se) in theirs.items()
         }
-        yield {"Scenario": scenario, "Source": "rerun", **means(ours)}
+        yield {"Scenario": scenario, "Source": f"rerun, n = {len(ours)}", **means(ours)}
         yield {"Scenario": "", "Source": "paper", **{m: with_error(*theirs[m]) for m in theirs}}
         yield {"Scenario": "", "Source": "difference", **gaps}
 
 
-def leads(tables, reference, others):
+def leads(tables, reference):
     """The reference's lead over each other method, and its one-sided, corrected p-value."""
     tests = pd.concat(
         {
-            name: paired_tests(
-                table[[reference, *others]], reference=reference, alternative="greater"
-            )
+            name: paired_tests(table, reference=reference, alternative="greater")
             for name, table in tables.items()
         }
     )
@@ -161,7 +159,7 @@ def against_the_best(tables):
 
 
 def costs(results):
-    for method in METHODS:
+    for method in [name for name in METHODS if name in set(results["method"])]:
         fits = results[results["method"] == method]
         rhat = fits["rhat"].max()
         yield {
@@ -171,18 +169,28 @@ def costs(results):
         }
 
 
+def overview(tables):
+    return [{"Scenario": name, "Replicates": len(t), **means(t)} for name, t in tables.items()]
+
+
 def report(results):
-    if results.empty or not (tables := accuracies(results)):
+    if results.empty:
         return
-    rows = [{"Scenario": name, "Replicates": len(t), **means(t)} for name, t in tables.items()]
-    show("Accuracy × 100", rows)
-    show("Beside the published table", beside_published(tables))
-    names, scenarios = list(METHODS), {name: tables[name] for name in tables if name != MEAN}
-    others = [method for method in PAPER_METHODS if method != "NetSparse"]
-    show("Lead of the published NetSparse (p)", leads(scenarios, "NetSparse", others))
-    show("Lead of the adaptive NetSparse (p)", leads(tables, "Adaptive", names[:-2]))
-    show("Lead of the ensemble (p)", leads(tables, "Ensemble", names[:-1]))
-    show("The ensemble against the best single model", against_the_best(tables))
+    paper, single, every = (
+        accuracies(results, methods) for methods in (PAPER_METHODS, SINGLE_METHODS, list(METHODS))
+    )
+    paper.pop(MEAN, None)
+    if single:
+        show("Accuracy × 100", overview(single))
+    if paper:
+        show("Beside the published table", beside_published(paper))
+        show("Lead of the published NetSparse (p)", leads(paper, "NetSparse"))
+    if single:
+        show("Lead of the adaptive NetSparse (p)", leads(single, "Adaptive"))
+    if every:
+        show("Accuracy × 100, in the ensemble's replicates", overview(every))
+        show("Lead of the ensemble (p)", leads(every, "Ensemble"))
+        show("The ensemble against the best single model", against_the_best(every))
     show("Cost and convergence", costs(results))
 
 
@@ -190,16 +198,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--jobs", type=int, default=1, help="fits at once, one thread each")
     parser.add_argument("--replicates", type=int, default=10)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS, help="to fit")
     default = Path(__file__).parents[1] / "benchmarks" / ".cache" / "table2.csv"
     parser.add_argument("--results", type=Path, default=default, help="the CSV file of fits")
     parser.add_argument("--minutes", type=float, default=np.inf, help="start no fit after this")
     options = parser.parse_args()
-    fits = list(product(range(1, options.replicates + 1), PAPER_SCENARIOS, METHODS))
+    fits = list(product(range(1, options.replicates + 1), PAPER_SCENARIOS, options.methods))
     run_missing(fits, options.results, options.jobs, options.minutes)
     results = pd.read_csv(options.results).drop_duplicates(KEYS)
-    report(results := results[results["replicate"] <= options.replicates])
-    if len(results) < len(fits):
-        print(f"{len(results)} of {len(fits)} fits are done. Run the command again to go on.")
+    report(results[results["replicate"] <= options.replicates])
+    if (done := results.set_index(KEYS).index.isin(fits).sum()) < len(fits):
+        print(f"{done} of {len(fits)} fits are done. Run the command again to go on.")
 
 
 if __name__ == "__main__":

@@ -40,6 +40,7 @@ class Ensemble(GenomicModel):
         One that cannot be fitted to the data is left out, with a note.
     folds : int
     random_state : int or Generator, optional
+        With an int, each member is the model that it would be alone with that seed.
     n_jobs : int, optional
         Threads for the samplers' chains; all by default. The result does not depend on it.
 
@@ -86,7 +87,8 @@ class Ensemble(GenomicModel):
 
     def _fit(self, dosages: Dosages, records: Records) -> np.ndarray:
         count = whole_number("folds", self.folds, 2)
-        seed = int(chain_generators(self.random_state, 1)[0].integers(2**31))
+        drawn = int(chain_generators(self.random_state, 1)[0].integers(2**31))
+        seed = self.random_state if isinstance(self.random_state, int) else drawn
         self.members_ = self._fit_members(dosages, records, seed)
         lines = Genotypes(dosages, *map(pd.RangeIndex, dosages.shape))
         if not dosages.source and len(lines) <= DENSE_LINES:
