@@ -72,7 +72,8 @@ def cross_validate(design: Design, records: Records, folds: np.ndarray, whole_pa
     last_contender = np.flatnonzero(error <= error.min() * (1 + margin))[-1]
     depth, start = STRIDE * (last_contender + 1) + 1, fits[0].path.penalties[0]
     while True:
-        curve = run("Fitting LASSO paths", partial(Fold.refine, start=start, depth=depth))
+        lowest = start * fits[0].ratio ** (depth - 1)
+        curve = run("Fitting LASSO paths", partial(Fold.refine, lowest=lowest, depth=depth))
         if curve.best < depth - STRIDE // 2 or depth >= STEPS:
             return curve
         depth += 2 * STRIDE

@@ -36,13 +36,16 @@ class Fold:
         self._run(np.arange(self.p), _strides(steps), self.ratio**STRIDE, _SURVEY_THRESHOLD)
         self.rough = self.residuals, self.path.penalties
 
-    def refine(self, start: float, depth: int) -> None:
-        """The exact path, as far as `depth` steps down from the penalty `start`."""
+    def refine(self, lowest: float, depth: int) -> None:
+        """The exact path down to the penalty `lowest`, which is step `depth` of the whole fit.
+
+        A fold with fewer records than columns takes smaller steps, and so needs more of them.
+        """
         residuals, penalties = self.rough
         if not penalties.all():  # nothing varies, and the survey has said all there is
             return
-        lead = np.log(start / penalties[0]) / np.log(self.ratio) if start else 0
-        steps = int(np.clip(depth + ceil(lead), 3, STEPS))
+        needed = 1 + np.log(lowest / penalties[0]) / np.log(self.ratio) if lowest else depth
+        steps = int(np.clip(ceil(needed - 1e-9), 3, STEPS))
         seen = slice(_strides(steps))
         chosen = self._pressure(residuals[:, seen], penalties[seen]) > _NEARLY
         while True:
