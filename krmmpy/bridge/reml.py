@@ -27,7 +27,7 @@ def fit_in_r(
 
     `distinct` numbers each training line's row of the kernels, which clones share.
     """
-    line, weights, kept = distinct[records.line], records.weights, slice(None)
+    line, weights, kept = distinct[records.line], records.weights, np.arange(len(records.y))
     if not data.within_df:  # any further records of a line are copies, which only add weight
         weights, kept = data.root_weights**2, np.unique(line, return_index=True)[1]
     check_r_memory(8.0 * len(weights) ** 2, f"{len(weights):,} records", 12 + 2 * len(kernels))

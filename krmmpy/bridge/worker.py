@@ -56,6 +56,7 @@ def from_r(value: Any) -> Any:
         numbers = r.baseenv["as.double"](value)
         shape = tuple(value.do_slot("dim")) if "dim" in value.list_attrs() else -1
         flat = np.array(numbers.memoryview()) if len(numbers) else np.zeros(0)
+        flat[np.isnan(flat)] = np.nan  # R's NA would make NumPy warn
         return flat.reshape(shape, order="F")
     return None
 
@@ -65,7 +66,8 @@ def start_r() -> Any:
     # R starts before NumPy loads, so that the libstdc++ in use is the one that R was built with.
     from rpy2 import rinterface as r
 
-    r.embedded.set_initoptions(("krmmpy", "--quiet", "--no-save", "--no-restore"))
+    flags: Any = ("krmmpy", "--quiet", "--no-save", "--no-restore")
+    r.embedded.set_initoptions(flags)
     r.initr(interactive=False)
     home = r.baseenv["new.env"](parent=r.baseenv)
     for script in sorted(Path(__file__).with_name("r").glob("*.R")):

@@ -37,7 +37,7 @@ def _findings() -> Iterator[tuple[bool, str]]:
         with recording() as calls:
             about = call("about")
     except SetupError as error:
-        yield True, f"missing   {'R':<9}{error}"
+        yield True, f"missing   {error}"
         return
     yield False, f"found     {'R':<9}{calls[0].versions['R']:<9}{about['home'][0]}"
     yield False, f"found     {'rpy2':<9}{version('rpy2')}"

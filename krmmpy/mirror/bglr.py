@@ -105,6 +105,7 @@ def BGLR(
         saved = [e for e in saved if e.model not in ("FIXED", "RKHS")]
     saveAt = "" if saved and saveAt is None else saveAt
 
+    results: dict[str, Any]
     with saving(saveAt, not rmExistingFiles) as files:
         if delegated(engine):
             results = sample_in_r(rows, elements, schedule, files, saved, **settings)

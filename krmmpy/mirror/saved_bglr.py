@@ -102,7 +102,7 @@ def _plain(fields: Mapping[str, Any]) -> RList:
             result[str(key)] = None
         elif hasattr(value, "shape"):  # so neither a formula nor the terms
             if isinstance(value, np.ma.MaskedArray):
-                value = value.astype(float).filled(np.nan)
+                value = np.ma.filled(value.astype(float), np.nan)
             value = np.asarray(value)
             value = value.item() if value.size == 1 and key not in _VECTORS else value
             result[str(key)] = int(value) if key in _COUNTS else value
@@ -125,11 +125,12 @@ def _term(fields: Mapping[str, Any], fit: BGLRFit) -> RList:
 def own_traces(fit: BGLRFit, prefix: str) -> dict[str, np.ndarray]:
     """Each quantity's draws with the burn-in, if these files are this fit's. Adds `effects`."""
     count, burnt = fit.nIter // fit.thin, fit.burnIn // fit.thin
+    files: list[tuple[RList, str, str, list[str], bool]]
     files = [(fit, "", key, [key], False) for key in ("mu", "varE")]
     files += [(fit, "", "thresholds", ["threshold"], False)] * ("threshold" in fit)
     for term in terms_of(fit):
-        file, names, header = _TRACES[term.model]
-        files.append((term, f"{term.Name}_", file, names, bool(header) or term.model == "FIXED"))
+        file, names, heading = _TRACES[term.model]
+        files.append((term, f"{term.Name}_", file, names, bool(heading) or term.model == "FIXED"))
     history = {}
     for owner, stem, file, names, header in files:
         try:

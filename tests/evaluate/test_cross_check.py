@@ -44,6 +44,25 @@ def test_right_models_pass(model):
 
 
 @needs_bridge
+def test_the_lasso_passes_when_only_the_folds_have_fewer_records_than_markers():
+    result = check(kp.Lasso(folds=3), *population(60, 60, seed=2, h2=0.9999))
+    assert result.passed, result
+
+
+@needs_bridge
+def test_glmnets_magnified_imputations_are_named():
+    X, y = population(12, 40, seed=15, missing=0.05, h2=0.9999)
+    result = check(kp.Lasso(folds=3), X, y)
+    assert result.passed and "only through its imputed calls" in str(result), result
+
+
+@needs_bridge
+def test_r_stopping_short_of_the_optimum_is_named():
+    result = check(kp.GBLUP("AD"), *population(90, 15, seed=5, missing=0.05, h2=0.9999))
+    assert result.passed and "stopped short of the REML optimum" in str(result), result
+
+
+@needs_bridge
 def test_the_table_and_the_plot(capsys):
     X, y = population()
     result = kp.cross_check(model := kp.GBLUP(), X, y)
@@ -90,6 +109,8 @@ def test_krmms_faults_are_named_or_rrblup_stands_in():
     X, y = population(50, 80)
     singular, regular = (check(kp.Kernel_Ridge_MM, X, y, method=m) for m in ("GBLUP", "RKHS"))
     small = check(kp.Kernel_Ridge_MM, X, y * 1e-5)
+    Z = (np.eye(50) + np.roll(np.eye(50), 5, axis=1)) / 2
+    assert check(kp.Kernel_Ridge_MM, X, Z @ y, Z_train=Z, method="GBLUP", nb_iter=50).passed
     assert singular.passed and small.passed and not not_agreeing(regular)
     if has_krmm():
         assert set(not_agreeing(singular).values()) == {"R is wrong"}

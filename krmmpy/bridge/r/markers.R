@@ -9,7 +9,8 @@ centred <- function(X) {
 
 imputed <- function(X) {
   means <- colMeans(X, na.rm = TRUE)
-  sweep(centred(X), 2, ifelse(is.na(means), 0, means), "+")
+  missing <- which(is.na(X), arr.ind = TRUE)
+  replace(X, missing, ifelse(is.na(means), 0, means)[missing[, 2]])
 }
 
 # NOIA: heterozygosity less its regression on the dosage.

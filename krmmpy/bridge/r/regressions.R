@@ -1,16 +1,18 @@
 # `fixed` holds the covariates besides the intercept, and `line` each record's row of X.
 lasso <- function(X, y, fixed, line, weights, folds, penalty) {
-  X <- centred(X)
+  X <- imputed(X)
   markers <- seq_len(ncol(X))
   fit <- glmnet::cv.glmnet(
     cbind(X[line, , drop = FALSE], fixed), y,
     weights = weights, foldid = folds, penalty.factor = rep(1:0, c(ncol(X), ncol(fixed)))
   )
   coefficients <- as.vector(stats::coef(fit, s = paste0("lambda.", penalty)))
+  genetic <- drop(X %*% coefficients[1 + markers])
+  coefficients[1] <- coefficients[1] + mean(genetic)
   list(
     lambda = fit$lambda, mse = fit$cvm, se = fit$cvsd, chosen = c(fit$lambda.min, fit$lambda.1se),
     effects = coefficients[1 + markers], coefficients = coefficients[-(1 + markers)],
-    genetic = drop(X %*% coefficients[1 + markers])
+    genetic = genetic - mean(genetic)
   )
 }
 

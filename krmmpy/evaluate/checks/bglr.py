@@ -19,9 +19,10 @@ from krmmpy.runtime.errors import InputError, some
 
 def check_bglr(ETA: Any, y: Any, options: dict[str, Any]) -> CrossCheck:
     """Run both. R sets its own default priors, unless they are known to differ."""
-    settings = {"n_chains": 2} | options | {"verbose": False, "saveAt": None}
+    settings: dict[str, Any] = {"n_chains": 2, **options, "verbose": False, "saveAt": None}
+    settings.pop("engine", None)
     specs = {k: {**spec, "saveEffects": False} for k, spec in named_terms(ETA).items()}
-    native, seconds = run_native(lambda: BGLR(y, ETA=specs, **settings | {"engine": "native"}))
+    native, seconds = run_native(lambda: BGLR(y, ETA=specs, **settings))
     remarks = []
     if len(native.whichNa) or native.response_type == "ordinal":
         specs = {k: spec | native.ETA[k].get("prior", {}) for k, spec in specs.items()}
@@ -30,7 +31,7 @@ def check_bglr(ETA: Any, y: Any, options: dict[str, Any]) -> CrossCheck:
     if native.response_type == "ordinal":
         specs = {k: spec | _centred(spec) for k, spec in specs.items()}
         remarks.append("R was given centred columns: the same model, whose thresholds mix better.")
-    r, r_seconds, calls = run_in_r(lambda: BGLR(y, ETA=specs, **settings | {"engine": "r"}))
+    r, r_seconds, calls = run_in_r(lambda: BGLR(y, ETA=specs, **settings, engine="r"))
     check = compare_fits(native, r, f"BGLR() against {packages_of(calls)}")
     check.seconds, check.remarks = {"krmmpy": seconds, "R": r_seconds}, remarks + check.remarks
     return check
@@ -60,7 +61,8 @@ def check_saved(saved: BGLRFit, X: Any, options: dict[str, Any]) -> CrossCheck:
         raise InputError("This fit has groups, which BGLR does not save. Give groups= again.")
     ETA = {key: _spec(term, X.get(key)) for key, term in zip(keys, terms, strict=True)}
     kept = ("response_type", "a", "b", "nIter", "burnIn", "thin", "S0", "df0", "weights")
-    settings = {key: saved.get(key) for key in kept} | {"n_chains": 2, "verbose": False} | options
+    settings: dict[str, Any] = {key: saved.get(key) for key in kept}
+    settings |= {"n_chains": 2, "verbose": False, **options}
     y = saved.y
     if "levels" in saved:
         y = pd.Categorical(pd.Series(y, dtype=object).map(_label), list(map(_label, saved.levels)))

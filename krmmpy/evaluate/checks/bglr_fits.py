@@ -61,7 +61,7 @@ def _fitted(native: BGLRFit, r: BGLRFit) -> list[Quantity]:
         density = native["SD.probs"] / native["SD.yHat"][:, None]
         errors_of_probs = (density * e[:, None] for e in (own, errors))
         probs = averaged("probs", native.probs, r.probs, *errors_of_probs)
-        centred = (fit.yHat - fit.yHat.mean() for fit in (native, r))
+        centred = native.yHat - native.yHat.mean(), r.yHat - r.yHat.mean()
         return [averaged("centred yHat", *centred, own, errors), probs]
     raw = averaged("yHat", native.yHat, r.yHat, own, errors)
     if (w == 1).all():
@@ -122,7 +122,7 @@ def _dic(native: BGLRFit, r: BGLRFit) -> Quantity:
 
 
 def _priors(native: BGLRFit, r: BGLRFit) -> list[Quantity]:
-    owners = [("", native, r)]
+    owners: list[tuple[str, Any, Any]] = [("", native, r)]
     owners += [(f"{t.Name} ", o, t) for o, t in zip(terms_of(native), terms_of(r), strict=True)]
     return [
         Quantity(f"prior {stem}{name}", own[name], other[name], 1e-5 * other[name])

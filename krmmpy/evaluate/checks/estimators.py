@@ -81,7 +81,7 @@ def _predictions(
     predictions = native.predict(X)
     own = predictions[records.rows] - native.fixed_coefficients_[0]
     sizes = np.append(1, records.fixed[:, 1:].std(axis=0))
-    effects = [model.fixed_coefficients_ * sizes for model in (native, r)]
+    effects = native.fixed_coefficients_ * sizes, r.fixed_coefficients_ * sizes
     return [
         Quantity("predictions", predictions, r.predict(X), tolerance),
         Quantity("genetic values", own, genetic, tolerance),
@@ -130,13 +130,33 @@ def _excuse_lower_optimum(check: CrossCheck, call: Call, tolerance: float) -> No
 def _lasso(check: CrossCheck, X: Any, records: Records, call: Call) -> None:
     native, r = check.native, check.r
     steps = min(len(native.cv_results_), len(r.cv_results_))
-    curves = [model.cv_results_["mse"][:steps] for model in (native, r)]
+    curves = native.cv_results_["mse"][:steps], r.cv_results_["mse"][:steps]
     check.quantities = [
         *_predictions(check, X, records, call.value["genetic"], ITERATED * _trait_sd(records)),
         Quantity("lambda.min", native.lambda_min_, r.lambda_min_, EXACT * r.lambda_min_),
         Quantity("lambda.1se", native.lambda_1se_, r.lambda_1se_, EXACT * r.lambda_1se_),
         Quantity("validation errors", *curves, ITERATED * curves[1].min()),
     ]
+    if not check.passed and np.isnan(call.arguments["X"]).any():
+        _excuse_imputed_calls(check, records, call)
+
+
+def _excuse_imputed_calls(check: CrossCheck, records: Records, call: Call) -> None:
+    """R is at fault if krmmpy gives R's answer once it cannot tell imputed calls from real ones."""
+    X, r = call.arguments["X"], check.r
+    again = clone(check.native).set_params(folds=call.arguments["folds"], whole_path=True)
+    imputed = np.where(np.isnan(X), r.coding_.mean, X)[records.line]
+    fixed = records.fixed[:, 1:] if records.fixed.shape[1] > 1 else None
+    again.fit(imputed, records.y, fixed=fixed, sample_weight=records.weights)
+    steps = min(len(again.cv_results_), len(r.cv_results_))
+    curves = again.cv_results_["mse"][:steps], r.cv_results_["mse"][:steps]
+    gap = np.abs(imputed @ (again.effects_ - r.effects_)).max()
+    if np.allclose(*curves, ITERATED, 0) and gap <= check.quantities[0].tolerance:
+        for quantity in check.quantities:
+            quantity.excuse = (
+                "in some fold, a marker varies only through its imputed calls, and glmnet's "
+                "standardising magnifies them. Given them as real calls, krmmpy has R's values."
+            )
 
 
 def _svr(check: CrossCheck, X: Any, records: Records, call: Call) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from krmmpy.bridge import reml
 from krmmpy.bridge.inputs import r_matrix
 from krmmpy.bridge.session import PackageMissing
+from krmmpy.data.fixed import independent_columns
 from krmmpy.evaluate.checks.estimators import EXACT
 from krmmpy.evaluate.checks.result import DIFFERS, CrossCheck, Quantity
 from krmmpy.evaluate.checks.timing import packages_of, run_in_r, run_native
@@ -15,12 +16,14 @@ from krmmpy.mirror.krmm import Kernel_Ridge_MM, Predict_kernel_Ridge_MM
 from krmmpy.mirror.krmm_problem import Problem, kernel_of
 from krmmpy.mirror.result import RList
 
-_CONFIRMED = " rrBLUP, on R's own kernel, gives krmmpy's values."
+_CONFIRMED = " rrBLUP gives krmmpy's values."
 
 
 def check_krmm(X: Any, y: Any, options: dict[str, Any]) -> CrossCheck:
     def fit(engine: str) -> RList:
-        return Kernel_Ridge_MM(y, Matrix_covariates_train=X, **options | {"engine": engine})
+        return Kernel_Ridge_MM(
+            y, Matrix_covariates_train=X, **dict[str, Any](options, engine=engine)
+        )
 
     native, seconds = run_native(lambda: fit("native"))
     problem = Problem.of(y, options.get("X_train"), options.get("Z_train"), X)
@@ -29,9 +32,7 @@ def check_krmm(X: Any, y: Any, options: dict[str, Any]) -> CrossCheck:
         r, r_seconds, calls = run_in_r(lambda: fit("r"))
         r_values = kernel @ r.Vect_alpha
     except PackageMissing as missing:
-        if problem.mixing is not None:
-            raise
-        (r, r_values), r_seconds, calls = run_in_r(lambda: _by_rrblup(problem, native))
+        (r, r_values), r_seconds, calls = run_in_r(lambda: _by_rrblup(problem, kernel, native))
         remarks = [f"rrBLUP stood in for KRMM. {missing}"]
     quantities = _quantities(problem, kernel, native, r, r_values)
     title, times = (
@@ -41,8 +42,8 @@ def check_krmm(X: Any, y: Any, options: dict[str, Any]) -> CrossCheck:
     check = CrossCheck(title, quantities, native, r, times, remarks)
     if remarks:
         return check
-    if not check.passed and problem.mixing is None:
-        second = _quantities(problem, kernel, native, *_by_rrblup(problem, native))
+    if not check.passed:
+        second = _quantities(problem, kernel, native, *_by_rrblup(problem, kernel, native))
         if all(quantity.verdict != DIFFERS for quantity in second):
             for quantity in quantities:
                 quantity.excuse = _fault(kernel, native) + _CONFIRMED
@@ -68,21 +69,25 @@ def _quantities(
     ]
 
 
-def _by_rrblup(problem: Problem, native: RList) -> tuple[RList, np.ndarray]:
+def _by_rrblup(problem: Problem, kernel: np.ndarray, native: RList) -> tuple[RList, np.ndarray]:
     """KRMM's model fitted by rrBLUP, and the lines' genetic values."""
-    centre = problem.fixed @ np.linalg.lstsq(problem.fixed, np.ones(len(problem.y)))[0]
+    kept, n, Z = independent_columns(problem.fixed), len(problem.y), problem.mixing
+    fixed, beta = problem.fixed[:, kept], np.zeros(problem.fixed.shape[1])
+    if Z is None:  # R makes its own kernel, which it may centre if there is an intercept
+        centre = bool(np.allclose(fixed @ np.linalg.lstsq(fixed, np.ones(n))[0], 1))
+        given = reml.described(kernel_of(native)) | {"centre": centre}
     fit = reml.solve(
-        kernels=[reml.described(kernel_of(native)) | {"centre": bool(np.allclose(centre, 1))}],
-        X=r_matrix(problem.lines.dosages),
+        kernels=[given if Z is None else Z @ kernel @ Z.T],
+        X=r_matrix(problem.lines.dosages) if Z is None else None,
         rows=np.arange(len(problem.lines)) + 1,
         y=problem.y,
-        fixed=problem.fixed,
-        line=problem.line + 1,
-        weights=np.ones(len(problem.y)),
+        fixed=fixed,
+        line=(problem.line if Z is None else np.arange(n)) + 1,
+        weights=np.ones(n),
     )
-    genetic, residual = fit["variances"]
-    result = RList(Beta_hat=fit["coefficients"], Sigma2K_hat=genetic, Sigma2E_hat=residual)
-    return result, fit["genetic"]
+    (genetic, residual), beta[kept] = fit["variances"], fit["coefficients"]
+    values = fit["genetic"] if Z is None else genetic * kernel @ (fit["dual"] @ Z)
+    return RList(Beta_hat=beta, Sigma2K_hat=genetic, Sigma2E_hat=residual), values
 
 
 def _fault(kernel: np.ndarray, native: RList) -> str:
@@ -104,11 +109,11 @@ def _lone_candidate(problem: Problem, native: RList, r: RList, tolerance: float)
     """The genetic value of the best line, predicted alone. It must be its value in a batch."""
     X, no_fixed = r_matrix(problem.lines.dosages), np.zeros((len(problem.lines), len(r.Beta_hat)))
     batch = Predict_kernel_Ridge_MM(native, X, no_fixed)
-    alone = [
+    own, other = [
         Predict_kernel_Ridge_MM(fit, X[[batch.argmax()]], no_fixed[:1], engine=engine)
         for fit, engine in ((native, "native"), (r, "r"))
     ]
-    quantity = Quantity("the best line, alone", *alone, tolerance)
-    if abs(alone[0] - batch.max()) <= tolerance and not alone[1].any():
+    quantity = Quantity("the best line, alone", own, other, tolerance)
+    if abs(own - batch.max()) <= tolerance and not other.any():
         quantity.excuse = "KRMM centres the targets on their own means, so a lone one gets 0."
     return quantity

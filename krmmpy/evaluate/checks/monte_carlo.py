@@ -18,7 +18,7 @@ def traced(name: str, native: np.ndarray, r: np.ndarray) -> Quantity:
     """The means of two sets of draws, each chains × draws × anything."""
     if min(native.shape[1], r.shape[1]) < 5 * MIN_DRAWS:
         raise InputError(f"A check needs {5 * MIN_DRAWS} draws from each chain. Run them longer.")
-    means = [draws.mean(axis=(0, 1)) for draws in (native, r)]
+    means = native.mean(axis=(0, 1)), r.mean(axis=(0, 1))
     if means[0].size > 1:
         return averaged(name, *means, column_errors(native), column_errors(r))
     squares = np.array([monte_carlo_error(draws).item() ** 2 for draws in (native, r)])
