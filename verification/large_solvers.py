@@ -2,6 +2,8 @@
 
 Usage: python verification/large_solvers.py [LINES MARKERS LANDMARKS]
 Each population has 1,000 untested candidates; the second has close families and missing calls.
+The exact solver's figures are in brackets. The last two are the RMS errors of the reliabilities
+of tested and of untested lines.
 """
 
 import sys
@@ -12,7 +14,7 @@ import numpy as np
 import krmmpy as kp
 
 
-def main(n: int = 6000, p: int = 20_000, landmarks: int = 1500) -> None:
+def main(n: int = 4000, p: int = 10_000, landmarks: int = 300) -> None:
     for label, sires, dams, missing in (("200 sires", 200, 2000, 0), ("10 sires", 10, 100, 0.03)):
         sizes = {"n_train": n, "n_test": 1000, "n_markers": p, "n_sires": sires, "n_dams": dams}
         data = kp.simulate("E_I", seed=1, **sizes)
@@ -31,12 +33,14 @@ def main(n: int = 6000, p: int = 20_000, landmarks: int = 1500) -> None:
             errors = fast.reliability.to_numpy() - exact.reliability.to_numpy()
             ours, theirs = fast.prediction.to_numpy()[n:], exact.prediction.to_numpy()[n:]
             agreement, accuracy = np.corrcoef([ours, theirs, data.g_test])[[0, 2]]
-            print(
-                f"| {model.solver_}, {label} | h² {model.h2_:.3f} ({h2:.3f}) | r {agreement[1]:.5f} "
-                f"| accuracy {accuracy[0]:.3f} ({accuracy[1]:.3f}) | reliability RMSE: tested "
-                f"{np.sqrt(np.mean(errors[:n] ** 2)):.3f}, untested {np.sqrt(np.mean(errors[n:] ** 2)):.3f} |",
-                flush=True,
-            )
+            cells = [
+                f"{model.solver_}, {label}",
+                f"h² {model.h2_:.3f} ({h2:.3f})",
+                f"r {agreement[1]:.5f}",
+                f"accuracy {accuracy[0]:.3f} ({accuracy[1]:.3f})",
+                *(f"{np.sqrt(np.mean(part**2)):.3f}" for part in np.split(errors, [n])),
+            ]
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from krmmpy.bridge.session import call
 from krmmpy.data.dosages import Dosages
 from krmmpy.data.records import Records
 from krmmpy.kernels.functions import NONLINEAR, Kernel
-from krmmpy.solvers.average_information import _definite, _precision
+from krmmpy.solvers.average_information import made_definite, precision_from
 from krmmpy.solvers.estimate import Estimate, Precision
 from krmmpy.solvers.line_data import LineData
 
@@ -50,9 +50,9 @@ def fit_in_r(
         line_means=np.bincount(line, records.weights * residuals) / data.root_weights**2,
     )
     units = np.outer(*[variances @ sizes / sizes] * 2)
-    covariance = np.linalg.inv(_definite(fit["information"] * units)) * units
+    covariance = np.linalg.inv(made_definite(fit["information"] * units)) * units
     spreads = dict(zip(kernels, fit["spreads"].tolist(), strict=True))
-    return spreads, estimate, _precision(variances, covariance, sizes)
+    return spreads, estimate, precision_from(variances, covariance, sizes)
 
 
 def solve(**arguments: Any) -> dict[str, np.ndarray]:

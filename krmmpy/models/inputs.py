@@ -19,7 +19,7 @@ def numeric_matrix(X: Any) -> np.ndarray:
     """A non-empty 2-D array of numbers, which may hold NaN."""
     values = frame_numbers(X) if isinstance(X, pd.DataFrame) else X
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     if (
         type(values) is np.ndarray
         and values.ndim == 2

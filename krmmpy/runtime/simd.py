@@ -11,12 +11,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 from numpy.typing import DTypeLike
 
 VECTOR_BYTES = 64
+
+# Callers omit the first parameter, which numba's own annotations do not allow for.
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 
 class Vector(types.Type):

@@ -62,7 +62,7 @@ def fit_covariance(kernels: Covariance, data: LineData) -> tuple[Estimate, Preci
     with progress.task("Estimating variances") as advance:
         for _ in range(_MOST_STEPS):
             score, information = point.derivatives()
-            score, information = score * units, _definite(information * np.outer(units, units))
+            score, information = score * units, made_definite(information * np.outer(units, units))
             step = _bounded_step(shares, score, information)
             if score @ step < 1e-10 or not (moved := _ascend(point, shares, step, units)):
                 break
@@ -79,7 +79,7 @@ def fit_covariance(kernels: Covariance, data: LineData) -> tuple[Estimate, Preci
         line_means=data.line_means(point.contrast),
     )
     covariance = np.linalg.inv(information) * np.outer(units, units) * scale**2
-    return estimate, _precision(estimate.variances, covariance, sizes)
+    return estimate, precision_from(estimate.variances, covariance, sizes)
 
 
 class _DenseKernels:
@@ -154,7 +154,7 @@ class _Point:
         return score / 2, (products - overlaps.T @ covariance @ overlaps) / 2
 
 
-def _definite(information: np.ndarray) -> np.ndarray:
+def made_definite(information: np.ndarray) -> np.ndarray:
     """Kernels that are copies of each other would make the matrix singular."""
     return information + np.diag(1e-9 * information.diagonal() + 1e-12)
 
@@ -176,7 +176,7 @@ def _ascend(
     return None
 
 
-def _precision(variances: np.ndarray, covariance: np.ndarray, sizes: np.ndarray) -> Precision:
+def precision_from(variances: np.ndarray, covariance: np.ndarray, sizes: np.ndarray) -> Precision:
     h2 = heritability(variances, sizes)
     gradient = sizes * (np.append(np.ones(len(sizes) - 1), 0) - h2) / (variances @ sizes)
     error = float(np.sqrt(max(gradient @ covariance @ gradient, 0)))

@@ -108,7 +108,7 @@ class Profile:
 
     @property
     def _at_zero(self) -> np.ndarray:
-        return self.position == self.spectrum.grid[[-1, 0]]
+        return self.spectrum.grid[[-1, 0]] == self.position
 
     @cached_property
     def estimate(self) -> Estimate:

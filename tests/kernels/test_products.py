@@ -64,7 +64,7 @@ def test_threads_and_several_blocks_change_nothing():
 def test_dominance_has_the_noia_codes(origin):
     X = population(80, 30)[0].to_numpy()
     dosages = store_dosages(X + origin)
-    low, het, high = ((X == k).mean(axis=0) for k in range(3))
+    low, het, high = (np.equal(X, k).mean(axis=0) for k in range(3))
     codes = np.array([-2 * het * high, 4 * low * high, -2 * low * het])
     expected = np.take_along_axis(codes / (low + high - (low - high) ** 2), X.astype(int), 0)
     design = Design(dosages, Coding.dominance(dosages))
