@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import intrinsic
 
 from krmmpy.data.dosages import PackedDosages
 from krmmpy.kernels.coding import Design
@@ -70,7 +69,7 @@ def load(inputs: Inputs, j: int, x: np.ndarray) -> None:
         _decode(inputs.calls[marker], inputs.levels[marker], x)
 
 
-@intrinsic
+@simd.intrinsic
 def _where(_: Any, flags: Any, a: Any, b: Any) -> Any:
     """`np.where` for vectors."""
 
