@@ -1,6 +1,8 @@
 """The entrance for the R package in `r/`. Results leave as plain values, never as references."""
 
+import atexit
 import io
+import multiprocessing
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -49,6 +51,15 @@ def call(name: str, arguments: Any, options: Any, show: Any = None) -> dict[str,
             reply = {"error": str(error), "kind": "krmmpy_input_error"}
     said = dict.fromkeys(str(each.message) for each in caught or ())
     return reply | {"warnings": list(said), "output": output.getvalue()}
+
+
+def close() -> None:
+    """R exits without finalising Python, which would leave workers and their files behind."""
+    if multiprocessing.active_children():
+        from joblib.externals.loky import get_reusable_executor
+
+        get_reusable_executor(reuse=True).shutdown(kill_workers=True)
+    atexit._run_exitfuncs()
 
 
 class _Progress:

@@ -128,3 +128,20 @@ readBinMat <- function(filename, byrow = TRUE, storageMode = c("double", "single
   }
   matrix(values[-(1:2)], draws, values[2], byrow = byrow)
 }
+
+# BGLR's helpers that do not sample are its own, so that scripts which call them still run.
+from_bglr <- function(name) {
+  force(name)
+  function(...) {
+    if (!requireNamespace("BGLR", quietly = TRUE)) {
+      fail(paste0(name, " is BGLR's own. Run install.packages(\"BGLR\")."), "krmmpy_setup_error")
+    }
+    getExportedValue("BGLR", name)(...)
+  }
+}
+
+getVariances <- from_bglr("getVariances")
+BFDR <- from_bglr("BFDR")
+read_bed <- from_bglr("read_bed")
+read_ped <- from_bglr("read_ped")
+write_bed <- from_bglr("write_bed")

@@ -14,8 +14,11 @@ install_krmmpy <- function(source, extras = character(), python = NULL, envname 
     reticulate::virtualenv_create(envname, python = python, packages = FALSE)
   }
   python <- reticulate::virtualenv_python(envname)
-  if (system2(python, shQuote(c("-m", "pip", "install", "--upgrade", requirement))) != 0) {
-    fail("pip could not install krmmpy. Its messages are above.", "krmmpy_setup_error")
+  # The second step is for a newer commit with the same version, which pip would pass over.
+  for (step in list("--upgrade", c("--force-reinstall", "--no-deps"))) {
+    if (system2(python, shQuote(c("-m", "pip", "install", step, requirement))) != 0) {
+      fail("pip could not install krmmpy. Its messages are above.", "krmmpy_setup_error")
+    }
   }
   if (reticulate::py_available()) message("Restart R to use the new installation.")
   invisible(python)
@@ -28,7 +31,7 @@ pip_requirement <- function(source, extras) {
   }
   url <- sub("^([^/@:]+@[^/:]+):", "ssh://\\1/", sub("^git\\+", "", source))
   if (!grepl("^(https?|ssh|git|file)://", url)) {
-    fail("source must be the folder of a krmmpy checkout, which holds pyproject.toml, or a git URL.")
+    fail("source must be a krmmpy checkout, the folder that holds pyproject.toml, or a git URL.")
   }
   paste0("krmmpy", extras, " @ git+", url)
 }
@@ -54,6 +57,7 @@ interface <- function() {
         ), "krmmpy_setup_error")
       }
     )
+    reg.finalizer(session, function(session) session$interface$close(), onexit = TRUE)
   }
   session$interface
 }

@@ -25,7 +25,8 @@ in_new_process <- function(code, ...) {
   writeLines(c("library(krmmpy)", deparse(substitute(code))), script)
   libraries <- paste0("R_LIBS=", shQuote(paste(.libPaths(), collapse = .Platform$path.sep)))
   rscript <- file.path(R.home("bin"), "Rscript")
-  system2(rscript, shQuote(c(script, ...)), stdout = TRUE, env = c(libraries, "R_TESTS="))
+  system2(rscript, shQuote(c(script, ...)), stdout = TRUE, stderr = TRUE,
+          env = c(libraries, "R_TESTS="))
 }
 
 # The same call in Python, on values that reticulate converts without harm.

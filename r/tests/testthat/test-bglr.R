@@ -39,8 +39,8 @@ test_that("flat priors give least squares", {
 })
 
 test_that("columns may repeat a name, and settings may be 1 x 1 matrices", {
-  fit <- short_bglr(as.matrix(y), ETA = list(list(X = cbind(X, X), model = "BRR", S0 = matrix(0.1))),
-                    S0 = var(as.matrix(y)))
+  term <- list(X = cbind(X, X), model = "BRR", S0 = matrix(0.1))
+  fit <- short_bglr(as.matrix(y), ETA = list(term), S0 = var(as.matrix(y)))
   expect_named(fit$ETA[[1]]$b, rep(colnames(X), 2))
   expect_equal(c(fit$S0, fit$ETA[[1]]$S0), c(var(y), 0.1))
   expect_identical(fit$y, y)
@@ -95,4 +95,13 @@ test_that("data(wheat) finds BGLR's data without attaching BGLR", {
   data(wheat, envir = environment())
   expect_identical(dim(wheat.X), c(599L, 1279L))
   expect_false("package:BGLR" %in% search())
+})
+
+test_that("BGLR's own helpers run, and loading BGLR leaves our methods in place", {
+  skip_if(system.file(package = "BGLR") == "")
+  fit <- short_bglr(y, ETA = list(list(X = X, model = "BRR")))
+  B <- rbind(fit$ETA[[1]]$b, 0)
+  variances <- getVariances(X, B, rep(1:2, 20), verbose = FALSE)
+  expect_equal(variances[[1, "total"]], var(fit$yHat), tolerance = 1e-4)
+  expect_length(predict(fit, X[1:2, ]), 2)
 })

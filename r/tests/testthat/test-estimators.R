@@ -15,7 +15,7 @@ test_that("each estimator gives Python's predictions, and prints, summarises and
   for (name in names(settings)) {
     fit <- quietly(do.call(name, c(list(X, y), settings[[name]])))
     direct <- do.call(kp()[[name]], settings[[name]])
-    reticulate::py_capture_output(direct$fit(X, array(y)))
+    reticulate::py_capture_output(direct$fit(X, array(y))) # its notes
     expect_equal(predict(fit, X), setNames(c(direct$predict(X)), rownames(X)))
     expect_output(print(summary(fit)), paste(name, "fitted to 60 records"))
     expect_identical(plot(fit, X, y), fit)
@@ -45,7 +45,7 @@ test_that("predictions come with errors, intervals, draws and class probabilitie
 })
 
 test_that("model files pass between R and Python", {
-  fit <- fit_model("rkhs", X, y)
+  fit <- quietly(fit_model("rkhs", X, y))
   save_model(fit, file <- tempfile(fileext = ".krmm"))
   expect_identical(load_model(file), fit)
   expect_equal(c(kp()$load(file)$predict(X)), unname(predict(fit, X)))
@@ -77,7 +77,8 @@ test_that("files join by ID, with repeated records in any order", {
 
 test_that("relationship matrices serve as kernels", {
   pedigree <- data.frame(id = c("A", "B", "C"), sire = c(NA, NA, "A"), dam = c(NA, NA, "B"))
-  expect_equal(quietly(pedigree_matrix(pedigree))["C", c("A", "B", "C")], c(A = 0.5, B = 0.5, C = 1))
+  A <- quietly(pedigree_matrix(pedigree))
+  expect_equal(A["C", c("A", "B", "C")], c(A = 0.5, B = 0.5, C = 1))
   G <- genomic_matrix(X)
   expect_equal(predict(GBLUP(G, y, kernel = "precomputed"), G), predict(GBLUP(X, y), X),
                tolerance = 1e-5)

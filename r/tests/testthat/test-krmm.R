@@ -40,7 +40,8 @@ test_that("EM reaches the balanced one-way solution", {
   group <- gl(6, 10)
   values <- y + 2 * as.integer(group)
   squares <- anova(lm(values ~ group))[["Mean Sq"]]
-  fit <- EM_REML_MM(diag(6), values, rep(1, 60), model.matrix(~ group - 1), 2, 3, 1e-10, 1000, "FALSE")
+  Z <- model.matrix(~ group - 1)
+  fit <- EM_REML_MM(diag(6), values, rep(1, 60), Z, 2, 3, 1e-10, 1000, "FALSE")
   expect_equal(c(fit$Sigma2K_hat, fit$Sigma2E_hat), c(-diff(squares) / 10, squares[2]),
                tolerance = 1e-6)
 })

@@ -51,6 +51,16 @@ test_that("long work reports its progress", {
   expect_match(paste(said, collapse = ""), "100%.*done")
 })
 
+test_that("worker processes end quietly with R", {
+  skip_on_os("windows")
+  said <- in_new_process({
+    X <- matrix(rbinom(600, 2, 0.5), 30)
+    result <- suppressWarnings(compare_models("gblup", X, X[, 1] + rnorm(30), cv = 2, n_jobs = 2))
+    cat(nrow(result$scores))
+  })
+  expect_identical(said, "2")
+})
+
 test_that("attaching the package starts no Python, and a missing Python side is explained", {
   skip_on_os("windows")
   said <- in_new_process({

@@ -47,7 +47,8 @@ test_that("row numbers are never taken for IDs", {
   block <- data.frame(block = gl(3, 20), row.names = 60:1)
   expected <- unname(predict(GBLUP(X, y, fixed = data.frame(block = gl(3, 20))), X))
   numbered <- `rownames<-`(X, 1:60)
-  expect_equal(unname(predict(GBLUP(numbered, setNames(y, 1:60), fixed = block), numbered)), expected)
+  fit <- GBLUP(numbered, setNames(y, 1:60), fixed = block)
+  expect_equal(unname(predict(fit, numbered)), expected)
   for (markers in list(`rownames<-`(X, NULL), unname(X))) {
     fit <- GBLUP(markers, setNames(y, 60:1), fixed = block)
     expect_equal(predict(fit, markers), expected)
@@ -58,7 +59,7 @@ test_that("row numbers are never taken for IDs", {
 })
 
 test_that("text stays text", {
-  ids <- c("007", "7", "1E5", "NA", "M\u00fcller 2", "a\");stop(\"", "'); raise SystemExit #", "=1+1")
+  ids <- c("007", "7", "1E5", "NA", "M\u00fcller 2", "a\");stop(\"", "'); exit() #", "=1+1")
   rownames(X)[1:8] <- names(y)[1:8] <- colnames(X)[1:8] <- ids
   fit <- GBLUP(X, y)
   expect_identical(fit$training_ids, rownames(X))
