@@ -52,7 +52,6 @@ def fit(
     se_columns: options.SeColumns = None,
     settings: options.Settings = None,
     solver: options.Solver = None,
-    device: options.Device = None,
     orientation: options.Orientation = None,
     field: options.Field = "GT",
     missing_calls: options.MissingCalls = None,

@@ -67,7 +67,7 @@ Settings = Annotated[
     Names, option("--set", "NAME=VALUE", "A setting of the model, such as n_iter=6000.")
 ]
 Solver = Annotated[str | None, option("--solver", "NAME", "GBLUP's or RKHS's solver.")]
-Device = Annotated[str | None, option("--device", "NAME", "Where GBLUP or RKHS runs.")]
+
 Seed = Annotated[
     int | None, option("--seed", "N", "Makes random steps repeatable.", min=0, max=2**32 - 1)
 ]
@@ -100,7 +100,7 @@ def study_from(given: Mapping[str, Any]) -> "Study":
 
 def model_from(name: str, given: Mapping[str, Any]) -> "GenomicModel":
     """The model with its settings. Without --seed a random model draws one, for the record."""
-    settings = {key: given[key] for key in ("solver", "device") if given.get(key)}
+    settings = {"solver": given["solver"]} if given.get("solver") else {}
     for setting in given.get("settings") or ():
         key, equals, text = setting.partition("=")
         if not equals or key in ("name", "seed"):

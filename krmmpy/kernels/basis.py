@@ -1,8 +1,6 @@
 """Named kernels between any lines and a fixed set of reference lines."""
 
 from dataclasses import dataclass, field
-from types import ModuleType
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +8,6 @@ from krmmpy.data.dosages import Dosages
 from krmmpy.kernels.coding import Coding
 from krmmpy.kernels.functions import Kernel
 from krmmpy.kernels.pairs import Pairs, SelfPairs
-from krmmpy.runtime.device import to_host
 from krmmpy.runtime.storable import storable
 
 
@@ -27,32 +24,32 @@ class MarkerBasis:
     kernels: dict[str, Kernel]
     means: dict[str, np.ndarray] = field(default_factory=dict)  # by reference line; set by `among`
 
-    def among(self, xp: ModuleType = np, pairs: Pairs | None = None) -> dict[str, Any]:
+    def among(self, pairs: Pairs | None = None) -> dict[str, np.ndarray]:
         """New matrices among the reference lines. `pairs` may hold work already done on them."""
-        pairs = pairs or Pairs(self.coding, self.lines, xp=xp)
+        pairs = pairs or Pairs(self.coding, self.lines)
         matrices = {name: kernel(pairs) for name, kernel in self.kernels.items()}
         for name, matrix in matrices.items():
             if self.kernels[name].kind != "linear":
-                self.means[name] = to_host(means := matrix.mean(axis=1))
+                self.means[name] = means = matrix.mean(axis=1)
                 _centre(matrix, means, means)
         return matrices
 
     def against(
-        self, lines: Dosages, diagonal: bool, xp: ModuleType = np
-    ) -> dict[str, tuple[Any, np.ndarray | None]]:
+        self, lines: Dosages, diagonal: bool
+    ) -> dict[str, tuple[np.ndarray, np.ndarray | None]]:
         """Each kernel's lines × reference matrix and, if asked, the lines' own variances."""
-        pairs, selves = Pairs(self.coding, lines, self.lines, xp), SelfPairs(self.coding, lines)
+        pairs, selves = Pairs(self.coding, lines, self.lines), SelfPairs(self.coding, lines)
         result = {}
         for name, kernel in self.kernels.items():
             matrix, own = kernel(pairs), kernel(selves) if diagonal else None
             if name in self.means:
-                _centre(matrix, means := matrix.mean(axis=1), xp.asarray(self.means[name]))
-                own = None if own is None else own - 2 * to_host(means) + self.means[name].mean()
+                _centre(matrix, means := matrix.mean(axis=1), self.means[name])
+                own = None if own is None else own - 2 * means + self.means[name].mean()
             result[name] = matrix, own
         return result
 
 
-def _centre(matrix: Any, row_means: Any, reference_means: Any) -> None:
+def _centre(matrix: np.ndarray, row_means: np.ndarray, reference_means: np.ndarray) -> None:
     matrix -= row_means[:, None]
     matrix -= reference_means - reference_means.mean()
 
@@ -72,12 +69,12 @@ class SuppliedBasis:
 
     matrices: dict[str, np.ndarray]
 
-    def among(self, xp: ModuleType = np) -> dict[str, Any]:
-        return {name: xp.array(matrix, order="C") for name, matrix in self.matrices.items()}
+    def among(self) -> dict[str, np.ndarray]:
+        return {name: np.array(matrix, order="C") for name, matrix in self.matrices.items()}
 
     def against(
-        self, rows: KernelRows, diagonal: bool, xp: ModuleType = np
-    ) -> dict[str, tuple[Any, np.ndarray | None]]:
+        self, rows: KernelRows, diagonal: bool
+    ) -> dict[str, tuple[np.ndarray, np.ndarray | None]]:
         return {
-            name: (xp.array(rows.matrices[name]), rows.diagonals[name]) for name in self.matrices
+            name: (np.array(rows.matrices[name]), rows.diagonals[name]) for name in self.matrices
         }

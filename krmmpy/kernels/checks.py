@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.linalg
 
-from krmmpy.runtime.device import add_to_diagonal, cholesky
 from krmmpy.runtime.errors import InputError
+from krmmpy.runtime.linalg import add_to_diagonal, cholesky
 
 _DIGITS = 1e-4  # a kernel saved as text may be rounded to this share of its diagonal
 

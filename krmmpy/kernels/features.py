@@ -18,7 +18,7 @@ from krmmpy.kernels.functions import Kernel
 from krmmpy.kernels.pairs import Pairs
 from krmmpy.runtime import progress
 from krmmpy.runtime.compiled import spans
-from krmmpy.runtime.device import add_to_diagonal
+from krmmpy.runtime.linalg import add_to_diagonal
 from krmmpy.runtime.storable import storable
 
 _LINEAR_SHARE = 0.95  # of the most that could be taken out; at 1, the remainder is singular

@@ -54,12 +54,12 @@ class Kernel:
             offset,
         )
 
-    def __call__(self, pairs: Pairs) -> Any:
+    def __call__(self, pairs: Pairs) -> np.ndarray:
         if self.less_linear:
             return -self.less_linear * pairs.products + self._whole(pairs)
         return self._whole(pairs)
 
-    def _whole(self, pairs: Pairs) -> Any:
+    def _whole(self, pairs: Pairs) -> np.ndarray:
         decay = self.rate_decay / len(pairs.coding.mean)
         match self.kind:
             case "linear":
@@ -73,13 +73,13 @@ class Kernel:
                 return self._power(self.scale * pairs.raw_products + self.offset)
         return self._power(pairs.marker_similarity(decay))
 
-    def separation(self, pairs: Pairs) -> Any:
+    def separation(self, pairs: Pairs) -> np.ndarray:
         """What s multiplies: while s is small, log k falls by about s × this."""
         if self.kind == "anova":
             return pairs.distances * (self.degree / len(pairs.coding.mean))
         return np.sqrt(pairs.distances) if self.kind == "laplacian" else pairs.distances
 
-    def _power(self, base: Any) -> Any:
+    def _power(self, base: np.ndarray) -> np.ndarray:
         if self.degree * np.log10(max(float(np.abs(base).max()), 1)) > 100:
             raise InputError(f"A {self.kind} kernel of degree {self.degree} overflows. Lower it.")
         result = base.copy()
@@ -88,6 +88,6 @@ class Kernel:
         return result
 
 
-def spread_of(matrix: Any) -> float:
+def spread_of(matrix: np.ndarray) -> float:
     """The variance among lines that a kernel implies, for a variance component of 1."""
     return float(matrix.diagonal().mean() - matrix.mean())

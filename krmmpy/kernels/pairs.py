@@ -1,48 +1,42 @@
 """What kernels are built from: measures of pairs of lines, each computed once."""
 
 from functools import cached_property
-from types import ModuleType
-from typing import Any
 
 import numpy as np
 
 from krmmpy.data.dosages import Dosages, PackedDosages
 from krmmpy.kernels.coding import Coding, Design
-from krmmpy.kernels.gpu import gpu_products
-from krmmpy.kernels.products import ROUNDING, distances_from, inner_products
-from krmmpy.runtime.device import to_host
+from krmmpy.kernels.products import distances_from, inner_products
 
 
 class Pairs:
     """Every line of `left` with every line of `right`, or of `left` itself."""
 
-    def __init__(
-        self, coding: Coding, left: Dosages, right: Dosages | None = None, xp: ModuleType = np
-    ) -> None:
-        self.coding, self.left, self.right, self.xp = coding, left, right, xp
+    def __init__(self, coding: Coding, left: Dosages, right: Dosages | None = None) -> None:
+        self.coding, self.left, self.right = coding, left, right
 
-    def products_of(self, coding: Coding) -> Any:
+    def products_of(self, coding: Coding) -> np.ndarray:
         left, right = Design(self.left, coding), Design(self.right, coding) if self.right else None
-        return inner_products(left, right) if self.xp is np else gpu_products(self.xp, left, right)
+        return inner_products(left, right)
 
     @cached_property
-    def products(self) -> Any:
+    def products(self) -> np.ndarray:
         """Inner products of centred dosages. Do not change them in place."""
         return self.products_of(self.coding)
 
     @cached_property
-    def distances(self) -> Any:
+    def distances(self) -> np.ndarray:
         """Squared Euclidean distances. Do not change them in place."""
         return self._distances_of(self.coding)
 
     @cached_property
-    def raw_products(self) -> Any:
+    def raw_products(self) -> np.ndarray:
         """Inner products of imputed dosages that are not centred."""
         mean = self.coding.mean * self.coding.used
-        shifts = [self.xp.asarray(Design(side, self.coding) @ mean) for side in self._sides()]
+        shifts = [Design(side, self.coding) @ mean for side in self._sides()]
         return self.products + self._outer_sum(*shifts) + self.coding.mean @ self.coding.mean
 
-    def marker_similarity(self, decay: float) -> Any:
+    def marker_similarity(self, decay: float) -> np.ndarray:
         """The sum over markers of exp(−decay × squared difference)."""
         if self._common_origin is None:
             return self._similarity_of_dosages(decay)
@@ -55,27 +49,20 @@ class Pairs:
     def _sides(self) -> tuple[Dosages, Dosages]:
         return self.left, self.right or self.left
 
-    def _outer_sum(self, left: Any, right: Any) -> Any:
+    def _outer_sum(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return left[:, None] + right
 
-    def _distances_of(self, coding: Coding) -> Any:
+    def _distances_of(self, coding: Coding) -> np.ndarray:
         known = coding is self.coding and "products" in vars(self)
         products = self.products.copy() if known else self.products_of(coding)
         if self.right is None:
-            norms = [np.array(to_host(products.diagonal()))] * 2
+            norms = [products.diagonal().copy()] * 2
         else:
             norms = [Design(side, coding).squared_norms() for side in self._sides()]
-        if self.xp is np:
-            return distances_from(products, *norms)
-        total = self._outer_sum(*map(self.xp.asarray, norms))
-        products *= -2
-        products += total
-        total *= ROUNDING
-        products *= products > total
-        return products
+        return distances_from(products, *norms)
 
     @cached_property
-    def _heterozygosity_distances(self) -> Any:
+    def _heterozygosity_distances(self) -> np.ndarray:
         zeros = np.zeros_like(self.coding.mean)
         middle = 1 + (self._common_origin or 0)
         return self._distances_of(Coding(zeros, zeros, zeros, self.coding.slope, middle))
@@ -91,22 +78,22 @@ class Pairs:
         }
         return origins.pop() if len(origins) == 1 else None
 
-    def _similarity_of_dosages(self, decay: float) -> Any:
-        total = 0.0
+    def _similarity_of_dosages(self, decay: float) -> np.ndarray:
+        total = np.zeros([side.shape[0] for side in self._sides()])
         for markers in max(self._sides(), key=lambda side: side.shape[0]).marker_spans():
-            x, z = (self.xp.asarray(Design(s, self.coding).block(markers)) for s in self._sides())
+            x, z = (Design(s, self.coding).block(markers) for s in self._sides())
             total += _block_similarity(np.sqrt(decay) * x, np.sqrt(decay) * z)
         return total
 
 
-def _block_similarity(x: Any, z: Any) -> Any:
+def _block_similarity(x: np.ndarray, z: np.ndarray) -> np.ndarray:
     """Σⱼ exp(−(xⱼ − zⱼ)²) for markers × lines blocks.
 
     exp(−(x − z)²) = Σₖ fₖ(x)·fₖ(z) with fₖ(x) = exp(−x²)·(√2·x)ᵏ/√k!: a few matrix products.
     """
     reach = 2 * float(max(np.abs(x).max(), np.abs(z).max())) ** 2
     if reach > 100:  # the series would be longer than the plain sum
-        return sum(np.exp(-((a[:, None] - b) ** 2)) for a, b in zip(x, z, strict=True))
+        return np.asarray(sum(np.exp(-((a[:, None] - b) ** 2)) for a, b in zip(x, z, strict=True)))
     left, right = np.exp(-(x**2)), np.exp(-(z**2))
     total, term, k = left.T @ right, 1.0, 0
     while k < reach or term > 1e-17 * np.exp(reach):
@@ -127,7 +114,7 @@ class SelfPairs(Pairs):
     def marker_similarity(self, decay: float) -> np.ndarray:
         return np.full(self.left.shape[0], float(self.left.shape[1]))
 
-    def _outer_sum(self, left: Any, right: Any) -> np.ndarray:
+    def _outer_sum(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return left + right
 
     def _distances_of(self, coding: Coding) -> np.ndarray:

@@ -18,10 +18,10 @@ from krmmpy.kernels.coding import Coding, Design
 from krmmpy.kernels.missing import missing_products
 from krmmpy.kernels.popcount import bit_planes, sign_products
 from krmmpy.runtime.compiled import jit
-from krmmpy.runtime.device import mirror_lower
+from krmmpy.runtime.linalg import mirror_lower
 
 # Identical lines must be exactly 0 apart: a square root would magnify the rounding.
-ROUNDING = 1e-11
+_ROUNDING = 1e-11
 _HETEROZYGOUS = 2
 _ADDITIVE_SIGNS = np.array([1.0, 0.0, 0.0, -1.0])
 _MOST_MISSING = 0.12  # past this share, the sparse correction costs more than BLAS
@@ -64,7 +64,7 @@ def distances_from(products: np.ndarray, left: np.ndarray, right: np.ndarray) ->
         for j in range(right.size):
             norms = left[i] + right[j]
             distance = norms - 2 * row[j]
-            row[j] = distance if distance > ROUNDING * norms else 0.0
+            row[j] = distance if distance > _ROUNDING * norms else 0.0
     return products
 
 

@@ -14,8 +14,8 @@ from krmmpy.kernels.functions import spread_of
 from krmmpy.kernels.pairs import Pairs
 from krmmpy.runtime import progress
 from krmmpy.runtime.compiled import jit, spans
-from krmmpy.runtime.device import add_to_diagonal
 from krmmpy.runtime.errors import InputError, note, some
+from krmmpy.runtime.linalg import add_to_diagonal
 from krmmpy.runtime.memory import check_memory
 
 _FEWER = "Name the lines that you need with ids=; their other ancestors still count."

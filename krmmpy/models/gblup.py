@@ -1,7 +1,6 @@
 """Genomic BLUP, with dominance and epistasis on request."""
 
 from collections.abc import Collection
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,6 @@ class GBLUP(MixedModel):
     solver : "auto", "exact", "markers" or "iterative"
         "exact" holds the lines × lines kernel, "markers" the markers × markers one (also exact),
         and "iterative" neither. "auto" picks by size and free memory.
-    device : "cpu" or "cuda"
     engine : "native" or "r"
         "r" fits by rrBLUP, or gaston if there are several kernels.
 
@@ -67,13 +65,11 @@ class GBLUP(MixedModel):
         *,
         kernel: str = "linear",
         solver: str = "auto",
-        device: str = "cpu",
         engine: str = "native",
     ) -> None:
         self.effects = effects
         self.kernel = kernel
         self.solver = solver
-        self.device = device
         self.engine = engine
 
     def _components(self, solution: Solution) -> Collection[str]:
@@ -90,16 +86,16 @@ class GBLUP(MixedModel):
         return values
 
     def _solve(
-        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray, xp: ModuleType
+        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray
     ) -> Solution:
         kernels = self._kernels(dosages)
-        match self._choose(_solvers(*dosages.shape, len(kernels), len(data.triangle)), xp):
+        match self._choose(_solvers(*dosages.shape, len(kernels), len(data.triangle))):
             case "markers":
                 return fit_marker_space(Design(dosages, coding), data)
             case "iterative":
                 return fit_matrix_free(FeatureMap(coding), dosages, data, prints)
         basis = MarkerBasis(dosages, coding, kernels)
-        return fit_dense(basis, basis.among(xp), data)
+        return fit_dense(basis, basis.among(), data)
 
     def _exact_basis(
         self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray

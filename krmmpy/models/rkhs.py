@@ -1,7 +1,5 @@
 """Reproducing kernel Hilbert space regression."""
 
-from types import ModuleType
-
 import numpy as np
 
 from krmmpy.data.dosages import Dosages
@@ -19,7 +17,7 @@ from krmmpy.runtime.storable import storable
 from krmmpy.solvers.decay import best_decay
 from krmmpy.solvers.line_data import LineData
 
-_TUNING_LINES = {"numpy": 3000, "cupy": 10_000}  # the rate is chosen on at most this many
+_TUNING_LINES = 3000  # the rate is chosen on at most this many
 
 
 @storable
@@ -47,7 +45,6 @@ class RKHS(MixedModel):
     solver : "auto", "exact" or "nystrom"
         "nystrom" approximates K's non-linear part from `n_landmarks` of the lines.
         "auto" picks by size and memory.
-    device : "cpu" or "cuda"
     engine : "native" or "r"
         "r" fits by rrBLUP on kernlab's kernel. R has no rule for "auto", so the rate is krmmpy's.
 
@@ -69,7 +66,6 @@ class RKHS(MixedModel):
         offset: float = 1.0,
         solver: str = "auto",
         n_landmarks: int = 1000,
-        device: str = "cpu",
         engine: str = "native",
     ) -> None:
         self.kernel = kernel
@@ -79,11 +75,10 @@ class RKHS(MixedModel):
         self.offset = offset
         self.solver = solver
         self.n_landmarks = n_landmarks
-        self.device = device
         self.engine = engine
 
     def _solve(
-        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray, xp: ModuleType
+        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray
     ) -> Solution:
         n = dosages.shape[0]
         landmarks = min(whole_number("n_landmarks", self.n_landmarks, 2), n)
@@ -91,8 +86,8 @@ class RKHS(MixedModel):
             "exact": dense_bytes(n, 1),
             "nystrom": matrix_free_bytes(*dosages.shape, len(data.triangle), landmarks),
         }
-        solver = self._choose(needs if n <= DENSE_LINES else dict(reversed(needs.items())), xp)
-        pairs = Pairs(coding, dosages, xp=xp)
+        solver = self._choose(needs if n <= DENSE_LINES else dict(reversed(needs.items())))
+        pairs = Pairs(coding, dosages)
         kernels = {"genetic": self._kernel(pairs, data, prints)}
         if solver == "nystrom":
             chosen = dosages.take_lines(_sample(prints, landmarks))
@@ -100,7 +95,7 @@ class RKHS(MixedModel):
                 FeatureMap.approximating(kernels["genetic"], coding, chosen), dosages, data, prints
             )
         basis = MarkerBasis(dosages, coding, kernels)
-        matrices = basis.among(xp, pairs)
+        matrices = basis.among(pairs)
         del pairs  # frees the distances
         return fit_dense(basis, matrices, data)
 
@@ -119,9 +114,9 @@ class RKHS(MixedModel):
         if kind == "polynomial":
             return kernel
         if automatic:
-            if len(prints) > (most := _TUNING_LINES[pairs.xp.__name__]):
-                sample = _sample(prints, most)
-                pairs = Pairs(pairs.coding, pairs.left.take_lines(sample), xp=pairs.xp)
+            if len(prints) > _TUNING_LINES:
+                sample = _sample(prints, _TUNING_LINES)
+                pairs = Pairs(pairs.coding, pairs.left.take_lines(sample))
                 data = data.subset(sample)
             kernel = best_decay(kernel, pairs, data)
         self.rate_decay_ = kernel.rate_decay

@@ -62,7 +62,7 @@ class TrialModel(MixedModel):
     ['prediction', 'prediction[dry]', 'prediction[wet]']
     """
 
-    solver, solver_, device = "exact", "exact", "cpu"
+    solver = solver_ = "exact"
 
     def __init__(self, *, kernel: str = "linear") -> None:
         self.kernel = kernel

@@ -11,15 +11,14 @@ from scipy.optimize import nnls
 
 from krmmpy.kernels.functions import spread_of
 from krmmpy.runtime import progress
-from krmmpy.runtime.device import (
+from krmmpy.runtime.errors import note
+from krmmpy.runtime.linalg import (
     add_to_diagonal,
     cholesky,
     inverse_from,
     product,
     solve_lower,
-    to_host,
 )
-from krmmpy.runtime.errors import note
 from krmmpy.solvers.estimate import Z_95, Estimate, Precision, heritability
 from krmmpy.solvers.line_data import LineData, residual_contrast
 
@@ -95,7 +94,7 @@ class _DenseKernels:
         return None if lower is None else _DenseFactor(lower, self._kernels)
 
     def times(self, columns: np.ndarray) -> list[np.ndarray]:
-        return [to_host(product(kernel, columns)) for kernel in self._kernels]
+        return [product(kernel, columns) for kernel in self._kernels]
 
 
 class _DenseFactor:
@@ -104,7 +103,7 @@ class _DenseFactor:
         self.logdet = 2 * float(np.log(lower.diagonal()).sum())
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
-        return to_host(solve_lower(self._lower, solve_lower(self._lower, columns), True))
+        return solve_lower(self._lower, solve_lower(self._lower, columns), True)
 
     def traces(self) -> list[float]:
         inverse = inverse_from(self._lower)

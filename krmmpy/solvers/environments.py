@@ -13,7 +13,7 @@ from scipy.linalg import blas, eigh
 
 from krmmpy.kernels.functions import spread_of
 from krmmpy.runtime import progress
-from krmmpy.runtime.device import add_to_diagonal, cholesky, product, solve_lower
+from krmmpy.runtime.linalg import add_to_diagonal, cholesky, product, solve_lower
 from krmmpy.runtime.memory import check_memory
 from krmmpy.runtime.storable import storable
 from krmmpy.solvers.line_data import LineData

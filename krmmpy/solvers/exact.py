@@ -1,25 +1,21 @@
-"""Exact spectra of a dense kernel, for `Profile`."""
-
-from typing import Any
+"""The exact spectrum of a dense kernel, for `Profile`."""
 
 import numpy as np
 from scipy.linalg import lapack
 
 from krmmpy.kernels.functions import spread_of
 from krmmpy.runtime.compiled import jit
-from krmmpy.runtime.device import add_to_diagonal, cholesky, module_of, solve_lower, to_host
 from krmmpy.runtime.errors import InputError
 from krmmpy.solvers.line_data import LineData
 from krmmpy.solvers.profile import FINE_GRID, Profile
 
 
-def profile_kernel(kernel: Any, data: LineData, tolerance: float = 3e-4) -> Profile:
+def profile_kernel(kernel: np.ndarray, data: LineData, tolerance: float = 3e-4) -> Profile:
     """Maximise the likelihood under one lines × lines kernel, which is overwritten."""
     spread = spread_of(kernel)
     if not spread > 1e-14 * abs(float(kernel[0, 0])):
         raise InputError("The kernel is the same for every pair of lines, so it cannot rank them.")
-    spectrum = Tridiagonal if module_of(kernel) is np else Factorised
-    return Profile(spectrum(data.weigh(kernel), data.between), data, spread, tolerance)
+    return Profile(Tridiagonal(data.weigh(kernel), data.between), data, spread, tolerance)
 
 
 class Tridiagonal:
@@ -95,29 +91,3 @@ def _eliminate(
             for b in range(width):
                 grams[k, a, b] = sums[max(a, b), min(a, b), k]
     return logdets, grams
-
-
-class Factorised:
-    """One Cholesky factorisation for each λ: on a GPU, faster than any reduction of K."""
-
-    grid = np.array([-21.0, -8, -5, -3, -1, 1, 3, 5, 8, 21])
-
-    def __init__(self, kernel: Any, columns: np.ndarray) -> None:
-        self._kernel, self._columns = kernel, columns
-
-    def _factor(self, ratio: float) -> Any:
-        return cholesky(add_to_diagonal(self._kernel.copy(), ratio))
-
-    def evaluate(self, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        width = self._columns.shape[1]
-        logdets, grams = np.full(len(ratios), np.nan), np.zeros((len(ratios), width, width))
-        for k, ratio in enumerate(ratios):
-            if (factor := self._factor(ratio)) is not None:
-                half = to_host(solve_lower(factor, self._columns))
-                logdets[k], grams[k] = 2 * float(np.log(factor.diagonal()).sum()), half.T @ half
-            del factor  # before the next one is allocated
-        return logdets, grams
-
-    def solve(self, ratio: float, contrast: np.ndarray) -> np.ndarray:
-        factor = self._factor(ratio)
-        return to_host(solve_lower(factor, solve_lower(factor, self._columns @ contrast), True))

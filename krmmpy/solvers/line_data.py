@@ -5,14 +5,12 @@ the weighted products of the deviations from those means, which involve σ²e al
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 
 from krmmpy.data.fixed import independent_columns
-from krmmpy.runtime.device import module_of
 from krmmpy.runtime.errors import InputError
 from krmmpy.runtime.storable import storable
 
@@ -75,12 +73,11 @@ class LineData:
         """One unit of the last orthonormal column, in the trait's units."""
         return float(self.triangle[-1, -1])
 
-    def weigh(self, kernel: Any) -> Any:
+    def weigh(self, kernel: np.ndarray) -> np.ndarray:
         """Scale a lines × lines kernel by the root weights, in place."""
         if (self.root_weights != 1).any():
-            roots = module_of(kernel).asarray(self.root_weights)
-            kernel *= roots
-            kernel *= roots[:, None]
+            kernel *= self.root_weights
+            kernel *= self.root_weights[:, None]
         return kernel
 
     def coefficients(self, contrast: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from scipy.linalg import blas
 from krmmpy.kernels.coding import Design
 from krmmpy.runtime import progress
 from krmmpy.runtime.compiled import spans
-from krmmpy.runtime.device import add_to_diagonal, cholesky, inverse_from, mirror_lower
+from krmmpy.runtime.linalg import add_to_diagonal, cholesky, inverse_from, mirror_lower
 from krmmpy.solvers.exact import Tridiagonal
 from krmmpy.solvers.line_data import LineData, residual_contrast
 from krmmpy.solvers.profile import FINE_GRID, Profile

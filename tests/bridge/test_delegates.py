@@ -67,7 +67,7 @@ def test_what_r_cannot_do_is_refused():
     X, y = population()
     with pytest.raises(kp.InputError, match="takes no weights"):
         kp.SVR(engine="r").fit(X, y, sample_weight=np.arange(1, 61))
-    with pytest.raises(kp.InputError, match="Leave solver and device alone"):
+    with pytest.raises(kp.InputError, match="Leave solver alone"):
         kp.GBLUP(solver="iterative", engine="r").fit(X, y)
     with pytest.raises(kp.InputError, match="engine must be one of 'native', 'r'"):
         kp.GBLUP(engine="julia").fit(X, y)

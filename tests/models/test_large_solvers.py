@@ -8,7 +8,6 @@ from krmmpy.data.dosages import store_dosages
 from krmmpy.kernels.structure import principal_components
 from krmmpy.models import rkhs
 from krmmpy.models.mixed import estimator
-from krmmpy.solvers import exact
 
 
 def in_order(model, X):
@@ -70,7 +69,7 @@ def test_nystrom_is_close_with_a_fifth_of_the_lines_as_landmarks():
 
 def test_the_rate_can_be_chosen_on_a_sample_of_lines(monkeypatch):
     X, y = population(200)
-    monkeypatch.setitem(rkhs._TUNING_LINES, "numpy", 120)
+    monkeypatch.setattr(rkhs, "_TUNING_LINES", 120)
     sampled = kp.RKHS().fit(X, y, fixed=np.arange(200) % 2)
     monkeypatch.undo()
     assert np.corrcoef(sampled.predict(X), kp.RKHS().fit(X, y).predict(X))[0, 1] > 0.95
@@ -78,31 +77,12 @@ def test_the_rate_can_be_chosen_on_a_sample_of_lines(monkeypatch):
 
 def test_memory_decides_the_solver_or_refuses_at_once(monkeypatch):
     X, y = population(3000, 1600)
-    monkeypatch.setattr(estimator, "free_bytes", lambda xp: 1.1e8)
+    monkeypatch.setattr(estimator, "free_memory", lambda: 1.1e8)
     assert kp.GBLUP().fit(X, y).solver_ == "iterative"
     with pytest.raises(kp.InputError, match=r'needs about 0.3 GB.*Use solver="iterative"'):
         kp.GBLUP(solver="exact").fit(X, y)
     with pytest.raises(kp.InputError, match="needs about 0.4 GB.*use additive GBLUP"):
         kp.GBLUP("AD").fit(X, y)
-
-
-def test_the_gpus_factorisations_give_the_same_fit_on_the_cpu(monkeypatch):
-    X, y = population(80)
-    expected = kp.GBLUP().fit(X, y)
-    monkeypatch.setattr(exact, "Tridiagonal", exact.Factorised)
-    model = kp.GBLUP().fit(X, y)
-    np.testing.assert_allclose(model.predict(X), expected.predict(X), atol=1e-7)
-    np.testing.assert_allclose(model.h2_interval_, expected.h2_interval_, atol=1e-3)
-
-
-def test_cuda_gives_the_cpus_result_or_a_clear_error():
-    X, y = population(80, missing=0.02)
-    try:
-        model = kp.RKHS(device="cuda").fit(X, y)
-    except kp.SetupError as error:
-        assert 'pip install ".[gpu]"' in str(error) or "no usable GPU" in str(error)
-        model = kp.RKHS().fit(X, y).set_params(device="cuda")  # fitted elsewhere, it still predicts
-    np.testing.assert_allclose(model.predict(X), kp.RKHS().fit(X, y).predict(X), atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(300, 400), (5, 40), (40, 1)])

@@ -1,7 +1,6 @@
 """Fitting and predicting a main genetic effect with a deviation in each environment."""
 
 from dataclasses import dataclass, field
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -65,7 +64,7 @@ class TrialPredictor:
         main = variances[0] * by_cell.sum(axis=1, keepdims=True)
         return np.hstack([main, main + variances[1:-1].sum() * by_cell])
 
-    def evaluate(self, lines: Any, uncertainty: bool, xp: ModuleType) -> GeneticValues:
+    def evaluate(self, lines: Any, uncertainty: bool) -> GeneticValues:
         if uncertainty or self.marker_effects is None:
             ((kernel, diagonal),) = self.basis.against(lines, uncertainty).values()
         if self.marker_effects is not None and isinstance(self.basis, MarkerBasis):
@@ -87,7 +86,7 @@ class TrialPredictor:
         line, weights = self.cells.line, self.cells.data.root_weights**2
         return np.bincount(line, values * weights) / np.bincount(line, weights)
 
-    def held_out(self, xp: ModuleType) -> np.ndarray:
+    def held_out(self) -> np.ndarray:
         roots = self.cells.data.root_weights
         residuals = self.factor().held_out_residuals(self.estimate.dual / roots) / roots
         return self.by_line(self.estimate.line_means - residuals)

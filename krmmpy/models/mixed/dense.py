@@ -1,7 +1,7 @@
 """Exact fits that hold the lines × lines kernels."""
 
-from dataclasses import dataclass, field
-from types import ModuleType
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from krmmpy.kernels.coding import Design
 from krmmpy.kernels.functions import spread_of
 from krmmpy.models.base import GeneticValues
 from krmmpy.models.mixed.predictor import Solution, with_uncertainty
-from krmmpy.runtime.device import free_bytes, to_host
 from krmmpy.runtime.errors import InputError
 from krmmpy.runtime.memory import check_memory
 from krmmpy.runtime.storable import storable
@@ -70,28 +69,24 @@ class DensePredictor:
     estimate: Estimate
     data: LineData
     marker_effects: np.ndarray | None  # a shortcut, when the model is additive alone
-    _conditioned: dict[str, Conditioning] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def batch_size(self) -> int:
         return max(2**23 // len(self.estimate.dual), 2048)
 
-    def evaluate(self, lines: Any, uncertainty: bool, xp: ModuleType) -> GeneticValues:
+    def evaluate(self, lines: Any, uncertainty: bool) -> GeneticValues:
         shortcut = None
         if self.marker_effects is not None and isinstance(self.basis, MarkerBasis):
             shortcut = Design(lines, self.basis.coding) @ self.marker_effects
             if not uncertainty:
                 return GeneticValues(shortcut)
-        kernels, variances = (
-            self.basis.against(lines, uncertainty, xp),
-            self.estimate.variances[:-1],
-        )
+        kernels, variances = self.basis.against(lines, uncertainty), self.estimate.variances[:-1]
         matrices, diagonals = zip(*kernels.values(), strict=True)
-        dual = xp.asarray(self.estimate.dual)
-        parts = [v * to_host(matrix @ dual) for v, matrix in zip(variances, matrices, strict=True)]
+        dual = self.estimate.dual
+        parts = [v * matrix @ dual for v, matrix in zip(variances, matrices, strict=True)]
         values = GeneticValues(np.sum(parts, axis=0) if shortcut is None else shortcut)
         if uncertainty:
-            explained = self._conditioning(xp).explained(self._total(matrices))
+            explained = self._conditioning.explained(self._total(matrices))
             values = with_uncertainty(values.value, variances @ np.array(diagonals), explained)
         if len(parts) > 1:
             labels = ("breeding" if name == "additive" else name for name in kernels)
@@ -100,8 +95,8 @@ class DensePredictor:
             }
         return values
 
-    def held_out(self, xp: ModuleType) -> np.ndarray:
-        return self.estimate.line_means - self.estimate.dual / self._conditioning(xp).precisions()
+    def held_out(self) -> np.ndarray:
+        return self.estimate.line_means - self.estimate.dual / self._conditioning.precisions()
 
     def _total(self, matrices: Any) -> Any:
         """The sum of the matrices × their variances, in the first one's memory."""
@@ -111,21 +106,13 @@ class DensePredictor:
             total = matrix if total is None else np.add(total, matrix, out=total)
         return total
 
-    def _conditioning(self, xp: ModuleType) -> Conditioning:
-        if xp.__name__ not in self._conditioned:
-            n, kernels = len(self.estimate.dual), len(self.estimate.variances) - 1
-            needed, instead = (
-                8.0 * n**2 * (kernels + 1),
-                "Predict without them, or on a larger machine.",
-            )
-            check_memory(
-                needed, f"Computing standard errors from {n} lines", instead, free_bytes(xp)
-            )
-            genetic = self._total(self.basis.among(xp).values())
-            self._conditioned[xp.__name__] = Conditioning(
-                genetic, self.estimate.variances[-1], self.data
-            )
-        return self._conditioned[xp.__name__]
+    @cached_property
+    def _conditioning(self) -> Conditioning:
+        n, instead = len(self.estimate.dual), "Predict without them, or on a larger machine."
+        needed = 8.0 * n**2 * len(self.estimate.variances)
+        check_memory(needed, f"Computing standard errors from {n} lines", instead)
+        genetic = self._total(self.basis.among().values())
+        return Conditioning(genetic, self.estimate.variances[-1], self.data)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_conditioned": {}}
+        return {name: value for name, value in vars(self).items() if name != "_conditioning"}

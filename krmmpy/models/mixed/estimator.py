@@ -1,7 +1,6 @@
 """The estimator behind GBLUP and RKHS."""
 
 from collections.abc import Collection
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,13 +18,12 @@ from krmmpy.models.base import GeneticValues, GenomicModel
 from krmmpy.models.mixed.dense import dense_bytes, dense_solution, fit_dense
 from krmmpy.models.mixed.predictor import Solution
 from krmmpy.models.mixed.supplied import KernelLines
-from krmmpy.runtime.device import device_or_cpu, free_bytes, open_device
 from krmmpy.runtime.errors import InputError, note, one_of
-from krmmpy.runtime.memory import check_memory
+from krmmpy.runtime.memory import check_memory, free_memory
 from krmmpy.solvers.estimate import heritability
 from krmmpy.solvers.line_data import LineData
 
-DENSE_LINES = 8000  # on a CPU, "auto" holds the lines × lines kernel up to this many lines
+DENSE_LINES = 8000  # "auto" holds the lines × lines kernel up to this many lines
 
 
 class MixedModel(GenomicModel):
@@ -44,7 +42,6 @@ class MixedModel(GenomicModel):
 
     kernel: str
     solver: str
-    device: str
     engine: str
 
     def _components(self, solution: Solution) -> Collection[str]:
@@ -52,7 +49,7 @@ class MixedModel(GenomicModel):
         return solution.spreads
 
     def _solve(
-        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray, xp: ModuleType
+        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray
     ) -> Solution:
         """Fit distinct lines with the fingerprints `prints`, and set `solver_`."""
         raise NotImplementedError
@@ -73,24 +70,23 @@ class MixedModel(GenomicModel):
     def _fit(self, training: Dosages | SuppliedBasis, records: Records) -> np.ndarray:
         if delegated(self.engine):
             return self._fit_in_r(training, records)
-        xp = open_device(self.device)
         if isinstance(training, SuppliedBasis):
             self.distinct_line_ = np.arange(len(records.rows))
             data = LineData.collapse(records.y, records.fixed, records.line, records.weights)
-            self._choose({"exact": dense_bytes(len(records.rows), 2 * len(training.matrices))}, xp)
-            solution = fit_dense(training, training.among(xp), data)
+            self._choose({"exact": dense_bytes(len(records.rows), 2 * len(training.matrices))})
+            solution = fit_dense(training, training.among(), data)
         else:
             distinct, prints = self._distinct(training)
             line = self.distinct_line_[records.line]
             data = LineData.collapse(records.y, records.fixed, line, records.weights)
-            solution = self._solve(distinct, Coding.additive(training), data, prints, xp)
+            solution = self._solve(distinct, Coding.additive(training), data, prints)
         self._report(solution, data)
         return solution.estimate.coefficients
 
     def _fit_in_r(self, training: Dosages | SuppliedBasis, records: Records) -> np.ndarray:
         """R takes the exact solver's place, and leaves the same state."""
-        if self.device != "cpu" or self.solver not in ("auto", "exact"):
-            raise InputError('engine="r" solves exactly on the CPU. Leave solver and device alone.')
+        if self.solver not in ("auto", "exact"):
+            raise InputError('engine="r" solves exactly. Leave solver alone.')
         self.solver_, self.distinct_line_ = "exact", np.arange(len(records.rows))
         markers = None if isinstance(training, SuppliedBasis) else training
         if markers is not None:
@@ -111,19 +107,15 @@ class MixedModel(GenomicModel):
         self.distinct_line_, prints = pd.factorize(training.fingerprints())
         return training.take_lines(np.unique(self.distinct_line_, return_index=True)[1]), prints
 
-    def _choose(self, needs: dict[str, float], xp: ModuleType) -> str:
+    def _choose(self, needs: dict[str, float]) -> str:
         """The user's solver, or else the first of `needs` (name: bytes) that fits in memory."""
-        if xp is not np:
-            if self.solver not in ("auto", "exact"):
-                raise InputError(f'The GPU runs the exact solver only, not solver="{self.solver}".')
-            needs = {"exact": needs["exact"]}
-        chosen, free = one_of("solver", self.solver, ["auto", *needs]), free_bytes(xp)
+        chosen, free = one_of("solver", self.solver, ["auto", *needs]), free_memory()
         smallest = min(needs, key=needs.__getitem__)
         if chosen == "auto":
             chosen = next((name for name in needs if needs[name] < free), smallest)
         instead = f'Use solver="{smallest}", which needs {needs[smallest] / 1e9:.1f} GB.'
         if chosen == smallest:
-            instead = "Fit fewer lines, or use additive GBLUP on a CPU, which needs the least."
+            instead = "Fit fewer lines, or use additive GBLUP, which needs the least."
         check_memory(needs[chosen], f"The {chosen} solver on {self.n_lines_} lines", instead, free)
         self.solver_ = chosen
         return chosen
@@ -152,7 +144,7 @@ class MixedModel(GenomicModel):
         return self.predictor_.batch_size
 
     def _genetic_values(self, lines: Any, uncertainty: bool) -> GeneticValues:
-        values = self.predictor_.evaluate(lines, uncertainty, device_or_cpu(self.device))
+        values = self.predictor_.evaluate(lines, uncertainty)
         if values.se is not None and np.isnan(values.se).any():
             note("A line without a column of its own in the kernel has no standard error.")
         return values
@@ -164,7 +156,7 @@ class MixedModel(GenomicModel):
         estimates, and clones are left out together. Only the exact solver gives exact values.
         """
         check_is_fitted(self)
-        held_out = self.predictor_.held_out(device_or_cpu(self.device))
+        held_out = self.predictor_.held_out()
         both = np.column_stack([self.line_means_, held_out])[self.distinct_line_]
         index = self.training_ids_ or None
         return pd.DataFrame(both + self.fixed_coefficients_[0], index, ["observed", "predicted"])

@@ -1,7 +1,6 @@
 """Exact GBLUP for many lines and few markers."""
 
 from dataclasses import dataclass
-from types import ModuleType
 
 import numpy as np
 
@@ -53,7 +52,7 @@ class MarkerSpacePredictor:
 
     batch_size = BATCH
 
-    def evaluate(self, lines: Dosages, uncertainty: bool, xp: ModuleType) -> GeneticValues:
+    def evaluate(self, lines: Dosages, uncertainty: bool) -> GeneticValues:
         design = Design(lines, self.coding)
         if not uncertainty:
             return GeneticValues(design @ self.effects)
@@ -63,5 +62,5 @@ class MarkerSpacePredictor:
             design @ self.effects, self.variance * norms, self.variance * explained
         )
 
-    def held_out(self, xp: ModuleType) -> np.ndarray:
+    def held_out(self) -> np.ndarray:
         return self.held_out_values

@@ -6,7 +6,6 @@ set so that the training lines' leverages add up to their known total.
 """
 
 from dataclasses import dataclass
-from types import ModuleType
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from krmmpy.models.mixed.predictor import (
     own_record_leverage,
     with_uncertainty,
 )
-from krmmpy.runtime.device import solve_lower
+from krmmpy.runtime.linalg import solve_lower
 from krmmpy.runtime.storable import storable
 from krmmpy.solvers.iterative import MOST_STEPS, KrylovSpace, profile_features
 from krmmpy.solvers.line_data import LineData
@@ -115,7 +114,7 @@ class MatrixFreePredictor:
     def batch_size(self) -> int:
         return 4 * int(np.clip(2**25 // len(self.effects), 256, 2048))
 
-    def evaluate(self, lines: Dosages, uncertainty: bool, xp: ModuleType) -> GeneticValues:
+    def evaluate(self, lines: Dosages, uncertainty: bool) -> GeneticValues:
         features, prints = self.feature_map(lines), lines.fingerprints()
         at = np.searchsorted(self.fingerprints, prints).clip(max=len(self.fingerprints) - 1)
         new = self.fingerprints[at] != prints
@@ -131,5 +130,5 @@ class MatrixFreePredictor:
         prior = norms + features.rest
         return with_uncertainty(value, self.variance * prior, self.variance * (prior - errors))
 
-    def held_out(self, xp: ModuleType) -> np.ndarray:
+    def held_out(self) -> np.ndarray:
         return self.held_out_values

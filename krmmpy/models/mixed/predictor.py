@@ -1,7 +1,6 @@
 """What a solver leaves behind to predict with, and the result of fitting."""
 
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,9 +15,9 @@ class Predictor(Protocol):
     @property
     def batch_size(self) -> int: ...
 
-    def evaluate(self, lines: Any, uncertainty: bool, xp: ModuleType) -> GeneticValues: ...
+    def evaluate(self, lines: Any, uncertainty: bool) -> GeneticValues: ...
 
-    def held_out(self, xp: ModuleType) -> np.ndarray:
+    def held_out(self) -> np.ndarray:
         """Each training line's genetic value without its own records."""
 
 
