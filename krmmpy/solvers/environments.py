@@ -111,7 +111,9 @@ class CellCovariance:
     def times(self, columns: np.ndarray) -> list[np.ndarray]:
         main, interaction = np.empty_like(columns), np.empty_like(columns)
         turned = [(layout, layout.turned(columns)) for layout in self.layouts]
-        pooled = sum(product(layout.loadings.T, part.sum(axis=0)) for layout, part in turned)
+        pooled = np.sum(
+            [product(layout.loadings.T, part.sum(axis=0)) for layout, part in turned], axis=0
+        )
         for layout, part in turned:
             main[layout.cells] = product(layout.vectors, product(layout.loadings, pooled))
             interaction[layout.cells] = _each(layout.vectors, layout.spectrum[:, None] * part)
@@ -135,7 +137,9 @@ class CellFactor:
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
         turned = [(a, b, a.turned(columns)) for a, b in self._parts]
-        pooled = sum(product(a.loadings.T, part.sum(axis=0) / b) for a, b, part in turned)
+        pooled = np.sum(
+            [product(a.loadings.T, part.sum(axis=0) / b) for a, b, part in turned], axis=0
+        )
         main = self._variances[0] * solve_lower(self._lower, solve_lower(self._lower, pooled), True)
         solved = np.empty_like(columns)
         for layout, diagonal, part in turned:
