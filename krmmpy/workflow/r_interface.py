@@ -4,10 +4,10 @@ import atexit
 import io
 import multiprocessing
 import re
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
-from threading import get_ident
 from time import monotonic
 from typing import Any
 
@@ -59,6 +59,8 @@ def close() -> None:
         from joblib.externals.loky import get_reusable_executor
 
         get_reusable_executor(reuse=True).shutdown(kill_workers=True)
+        for thread in set(threading.enumerate()) - {threading.current_thread()}:
+            thread.join(0.5)  # the queue's feeder frees its semaphores as it ends
     atexit._run_exitfuncs()
 
 
@@ -66,11 +68,11 @@ class _Progress:
     """Reports the outermost task, once it has lasted. Only R's own thread may call R."""
 
     def __init__(self, show: Callable[[str], None]) -> None:
-        self.show, self.busy, self.thread = show, False, get_ident()
+        self.show, self.busy, self.thread = show, False, threading.get_ident()
 
     @contextmanager
     def __call__(self, label: str, total: float | None) -> Iterator[progress.Advance]:
-        if self.busy or not total or get_ident() != self.thread:
+        if self.busy or not total or threading.get_ident() != self.thread:
             yield lambda amount: None
             return
         done, due, shown = 0.0, monotonic() + PROGRESS_SECONDS, False
@@ -78,7 +80,7 @@ class _Progress:
         def advance(amount: float) -> None:
             nonlocal done, due, shown
             done += amount
-            if monotonic() >= due and get_ident() == self.thread:
+            if monotonic() >= due and threading.get_ident() == self.thread:
                 self.show(f"\r{label}: {done / total:.0%}")
                 due, shown = monotonic() + PROGRESS_SECONDS, True
 

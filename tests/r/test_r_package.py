@@ -11,6 +11,11 @@ from support import needs_r
 import krmmpy
 
 ROOT = Path(__file__).parents[2]
+# Unless all four are set, R falls back on the public ones.
+PROFILE = """options(repos = sapply(
+  c("CRAN", "BioCsoft", "BioCann", "BioCexp"), function(name) Sys.getenv("EMPTY_REPOSITORY")
+))
+"""
 
 
 def test_both_sides_have_one_version():
@@ -22,7 +27,7 @@ def test_check_finds_no_error_or_warning(tmp_path):
     # The check looks for cycles among dependencies in the repositories: give it an empty one.
     (tmp_path / "src/contrib").mkdir(parents=True)
     (tmp_path / "src/contrib/PACKAGES").touch()
-    (tmp_path / "profile.R").write_text('options(repos = c(CRAN = Sys.getenv("EMPTY_REPOSITORY")))')
+    (tmp_path / "profile.R").write_text(PROFILE)
     environment = os.environ | {
         "RETICULATE_PYTHON": sys.executable,
         "R_PROFILE_USER": str(tmp_path / "profile.R"),
