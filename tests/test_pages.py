@@ -1,7 +1,8 @@
 """Every example in the README, the docs and the vignettes runs.
 
 A page's python and r blocks, and its `krmmpy` commands, run in order in a folder that holds the
-demo and the files that the pages name. KRMMPY_DRAW=1 keeps the vignettes' figures.
+demo and the files that the pages name. Blocks that install or need a cluster are fenced as `shell`,
+`py` or `R`, and are left out. KRMMPY_DRAW=1 keeps the vignettes' figures.
 """
 
 import gzip
