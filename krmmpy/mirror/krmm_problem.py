@@ -1,6 +1,7 @@
 """KRMM's arguments in strict form, and its result lists."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -157,7 +158,7 @@ class Problem:
             note(f"The optimum is on the boundary: {name} is 0.")
         genetic, residual = estimate.reported.tolist()
         fit = RList(
-            Matrix_covariates_train=self.covariates,
+            Matrix_covariates_train=copy(self.covariates),  # the caller may change theirs
             Beta_hat=beta,
             Sigma2K_hat=genetic,
             Sigma2E_hat=residual,

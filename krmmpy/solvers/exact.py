@@ -6,8 +6,11 @@ from scipy.linalg import lapack
 from krmmpy.kernels.functions import spread_of
 from krmmpy.runtime.compiled import jit
 from krmmpy.runtime.errors import InputError
+from krmmpy.runtime.linalg import product
 from krmmpy.solvers.line_data import LineData
 from krmmpy.solvers.profile import FINE_GRID, Profile
+
+_FEW_COLUMNS = 20  # with more fixed effects than this, BLAS beats the loop
 
 
 def profile_kernel(kernel: np.ndarray, data: LineData, tolerance: float = 3e-4) -> Profile:
@@ -45,7 +48,17 @@ class Tridiagonal:
         return np.ascontiguousarray(np.vstack([columns[:1], turned[:-1]]))
 
     def evaluate(self, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return _eliminate(self._diagonal, self._beside, self.rotated, ratios)
+        width = self.rotated.shape[1]
+        if width <= _FEW_COLUMNS or not self._tau.size:
+            return _eliminate(self._diagonal, self._beside, self.rotated, ratios)
+        logdets, grams = np.full(len(ratios), np.nan), np.zeros((len(ratios), width, width))
+        for k, ratio in enumerate(ratios):
+            pivots, _, solved, failure = lapack.dptsv(
+                self._diagonal + ratio, self._beside, self.rotated
+            )
+            if not failure:
+                logdets[k], grams[k] = np.log(pivots).sum(), product(self.rotated.T, solved)
+        return logdets, grams
 
     def solve(self, ratio: float, contrast: np.ndarray) -> np.ndarray:
         """`contrast` may also hold several combinations as columns."""

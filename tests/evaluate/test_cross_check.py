@@ -2,8 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from bridge_support import has_krmm, needs_bridge, trial
-from hypothesis import given
-from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from scipy.signal import lfilter
 from support import population
@@ -159,7 +157,9 @@ def test_nan_never_agrees():
     assert Quantity("x", [1, np.nan], [1, 2], 10, on_average=True).verdict == "DIFFERS"
 
 
-@given(st.integers(0, 10**6), st.floats(0, 0.95))
+# A statistical test errs now and then by design, so no search for a counterexample belongs here.
+@pytest.mark.parametrize("memory", [0, 0.5, 0.8, 0.95])
+@pytest.mark.parametrize("seed", range(6))
 def test_tolerances_follow_monte_carlo_error(seed, memory):
     noise = np.random.default_rng(seed).standard_normal((2, 2, 1200)) * np.sqrt(1 - memory**2)
     first, second = lfilter([1], [1, -memory], noise)[..., 200:]

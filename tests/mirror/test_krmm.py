@@ -80,6 +80,14 @@ def test_a_lone_candidate_gets_its_batch_prediction(method):
         assert kp.Predict_kernel_Ridge_MM(fit, lone) == pytest.approx(batch[3:4], rel=1e-12)
 
 
+def test_a_fit_does_not_change_with_the_callers_matrix():
+    markers = M.copy()
+    fit = kp.Kernel_Ridge_MM(Y, Matrix_covariates_train=markers)
+    before = kp.Predict_kernel_Ridge_MM(fit, TARGET)
+    markers[:] = markers[::-1]
+    np.testing.assert_array_equal(kp.Predict_kernel_Ridge_MM(fit, TARGET), before)
+
+
 def test_marker_effects_give_the_predictions():
     fit = kp.Kernel_Ridge_MM(Y, Matrix_covariates_train=M, method="RR-BLUP")
     expected = fit.Beta_hat + (TARGET - M.mean(axis=0)) @ fit.Gamma_hat

@@ -111,6 +111,15 @@ def test_standard_errors_are_the_curvature_of_the_likelihood():
     assert model.h2_interval_[0] < model.h2_ - model.h2_se_ < model.h2_interval_[1]
 
 
+def test_a_factor_with_many_levels_matches_the_textbook():
+    X, y = population(150, 80, h2=0.7)
+    cage, M = np.arange(150) % 30, (X - X.mean()).to_numpy()
+    model = kp.GBLUP().fit(X, y, fixed=pd.DataFrame({"cage": pd.Categorical(cage)}, X.index))
+    covariances = np.array([M @ M.T / (M**2).sum(axis=1).mean(), np.eye(150)])
+    expected = textbook.reml(covariances, np.eye(30)[cage], y.to_numpy())
+    np.testing.assert_allclose(model.variance_components_, expected, rtol=1e-5)
+
+
 def test_the_higher_of_two_modes_is_found():
     eigenvalues = np.repeat([1e4, 1.0, 1e-4], [4, 30, 30])
     vectors = np.linalg.qr(np.column_stack([np.ones(65), np.eye(65)[:, :64]]))[0][:, 1:]

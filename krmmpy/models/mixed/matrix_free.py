@@ -28,8 +28,9 @@ DIRECTIONS = 64
 
 
 def matrix_free_bytes(n: int, p: int, n_fixed: int, n_landmarks: int = 0) -> float:
+    basis = min(16 * MOST_STEPS + 12 * n_fixed, n // 2)  # wider blocks need fewer steps
     landmarks = n_landmarks * (n + 12 * n_landmarks + 30_000)
-    return 4.0 * ((n_fixed + 16) * MOST_STEPS * n + 4 * DIRECTIONS * (n + p) + landmarks)
+    return 4.0 * (basis * (n + 8 * basis) + 4 * DIRECTIONS * (n + p) + landmarks)
 
 
 def fit_matrix_free(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from krmmpy.runtime.compiled import inline, jit
+from krmmpy.runtime.compiled import inline, strict
 from krmmpy.samplers.gibbs.passes import shift_and_multiply
 from krmmpy.samplers.gibbs.problem import (
     BETA,
@@ -25,7 +25,7 @@ def chi_square(rng: Generator, degrees: float) -> float:
     return 2 * rng.standard_gamma(degrees / 2)
 
 
-@jit
+@strict
 def draw_effects(problem: Problem, state: State, work: Work, t: int, rng: Generator) -> None:
     """Each effect in turn. Whether a marker is in is drawn with its effect integrated out."""
     term, residual, weights = problem.terms[t], work.line_residual, work.line_precision
@@ -62,7 +62,7 @@ def draw_effects(problem: Problem, state: State, work: Work, t: int, rng: Genera
         values[i] += (np.float64(before[i]) - residual[i]) / weights[i]
 
 
-@jit
+@strict
 def refresh_values(problem: Problem, state: State, work: Work, t: int) -> None:
     """Sum the term's values anew, so that float32 rounding cannot build up."""
     term, total, ones = problem.terms[t], work.line_residual, work.line_precision
@@ -76,7 +76,7 @@ def refresh_values(problem: Problem, state: State, work: Work, t: int) -> None:
         state.values[t, i] = total[i]
 
 
-@jit
+@strict
 def log_prior(term: Any, scale: float, residual: float) -> float:
     """The prior density of log(scale), up to a constant."""
     if term.family == COMMON:
@@ -89,7 +89,7 @@ def log_prior(term: Any, scale: float, residual: float) -> float:
     return term.shape * np.log(residual / scale) - term.rate * residual / scale
 
 
-@jit
+@strict
 def stretch(term: Any, state: State, work: Work, t: int, rng: Generator) -> None:
     """Multiply all effects by one factor c, and their variances and scale by c².
 
@@ -117,7 +117,7 @@ def stretch(term: Any, state: State, work: Work, t: int, rng: Generator) -> None
         state.scale[t] *= c * c
 
 
-@jit
+@strict
 def draw_prior(problem: Problem, state: State, t: int, rng: Generator) -> None:
     """The variances, their scale and the share included. Markers left out say nothing of scale."""
     term, scale = problem.terms[t], state.scale[t]
@@ -148,7 +148,7 @@ def draw_prior(problem: Problem, state: State, t: int, rng: Generator) -> None:
         state.inclusion[t] = inside / (inside + outside)
 
 
-@jit
+@strict
 def _draw_laplace(
     term: Any, effects: np.ndarray, variances: np.ndarray, scale: float, noise: float, rng: Any
 ) -> float:
@@ -168,7 +168,7 @@ def _draw_laplace(
     return proposal if gain > np.log(rng.random()) else scale
 
 
-@jit
+@strict
 def _draw_sets(
     term: Any, effects: np.ndarray, variances: np.ndarray, sets: np.ndarray, rng: Generator
 ) -> None:

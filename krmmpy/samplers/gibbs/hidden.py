@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from krmmpy.runtime.compiled import jit
+from krmmpy.runtime.compiled import strict
 from krmmpy.samplers.gibbs.problem import Problem, State, Work
 
 
-@jit
+@strict
 def truncated_normal(low: float, high: float, rng: Generator) -> float:
     """A standard normal between the bounds, by rejection, however far out (Robert 1995)."""
     sign = 1.0
@@ -29,7 +29,7 @@ def truncated_normal(low: float, high: float, rng: Generator) -> float:
             return sign * z
 
 
-@jit
+@strict
 def _mass(low: float, high: float) -> float:
     """Twice the standard normal's mass between the bounds, taken from the nearer tail."""
     if high < -low:
@@ -37,7 +37,7 @@ def _mass(low: float, high: float) -> float:
     return math.erfc(low * 0.5**0.5) - math.erfc(high * 0.5**0.5)
 
 
-@jit
+@strict
 def draw_ordinal(problem: Problem, state: State, work: Work, rng: Generator) -> None:
     """Move the thresholds with the hidden values integrated out (Cowles 1996), then draw those.
 
@@ -68,7 +68,7 @@ def draw_ordinal(problem: Problem, state: State, work: Work, rng: Generator) -> 
         y[i] = mean + errors[i]
 
 
-@jit
+@strict
 def draw_censored(problem: Problem, state: State, work: Work, rng: Generator) -> None:
     for i in range(len(problem.bounds)):
         low, high = problem.bounds[i, 0], problem.bounds[i, 1]

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from krmmpy.runtime.compiled import jit
+from krmmpy.runtime.compiled import strict
 from krmmpy.samplers.gibbs.effects import (
     chi_square,
     draw_effects,
@@ -18,7 +18,7 @@ from krmmpy.samplers.gibbs.problem import HELD, LAPLACE, Problem, State, Work
 REFRESH_EVERY = 50
 
 
-@jit
+@strict
 def run_sweeps(
     problem: Problem,
     state: State,
@@ -53,7 +53,7 @@ def run_sweeps(
             row += 1
 
 
-@jit
+@strict
 def _draw_fixed(problem: Problem, state: State, work: Work, rng: Generator) -> None:
     """Draw the fixed effects, and sum what they leave by line for the terms."""
     errors, level, precisions = work.errors, work.level, np.empty(work.errors.size)
@@ -76,7 +76,7 @@ def _draw_fixed(problem: Problem, state: State, work: Work, rng: Generator) -> N
             work.line_precision[problem.line[i]] += precisions[i]
 
 
-@jit
+@strict
 def _find_errors(problem: Problem, state: State, work: Work) -> None:
     for i in range(work.y.size):
         work.errors[i] = work.y[i] - work.level[i]
@@ -86,7 +86,7 @@ def _find_errors(problem: Problem, state: State, work: Work) -> None:
                 work.errors[i] -= values[problem.line[i]]
 
 
-@jit
+@strict
 def _draw_residual(problem: Problem, state: State, work: Work, rng: Generator) -> None:
     for group in range(state.residual.size):
         squares, degrees = problem.S0, problem.df0 + problem.group_sizes[group]
@@ -95,7 +95,7 @@ def _draw_residual(problem: Problem, state: State, work: Work, rng: Generator) -
         state.residual[group] = _residual_variance(problem.terms, state, squares, degrees, rng)
 
 
-@jit
+@strict
 def _residual_variance(
     terms: np.ndarray, state: State, squares: float, degrees: float, rng: Generator
 ) -> float:
