@@ -4,9 +4,10 @@ Loops release the GIL and run on plain Python threads that end with the call. nu
 thread pools are avoided: one kills forked R workers, and the other is not thread-safe.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -39,6 +40,8 @@ _LEAN_OPTIONS: dict[str, Any] = _OPTIONS | {"_nrt": False}
 entry: Decorator = numba.njit(cache=True, **_LEAN_OPTIONS)
 lean: Decorator = register_jitable(no_cfunc_wrapper=True, **_LEAN_OPTIONS)
 
+_taken_from_blas: ContextVar[int] = ContextVar("taken_from_blas", default=0)
+
 
 @cache
 def blas() -> ThreadpoolController:
@@ -47,7 +50,19 @@ def blas() -> ThreadpoolController:
 
 def thread_count() -> int:
     """As many threads as BLAS may use, so OMP_NUM_THREADS and joblib's limits govern both."""
-    return min((library.num_threads for library in blas().lib_controllers), default=1)
+    allowed = min((library.num_threads for library in blas().lib_controllers), default=1)
+    return _taken_from_blas.get() or allowed
+
+
+@contextmanager
+def threads_to_loops() -> Iterator[None]:
+    """Hold BLAS to one thread, whose idle ones would spin on the cores that the loops need."""
+    token = _taken_from_blas.set(thread_count())
+    try:
+        with blas().limit(limits=1):
+            yield
+    finally:
+        _taken_from_blas.reset(token)
 
 
 def thread_map(

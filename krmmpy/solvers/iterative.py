@@ -10,6 +10,7 @@ import numpy as np
 from krmmpy.kernels.features import Features
 from krmmpy.kernels.krylov import BlockLanczos
 from krmmpy.runtime import progress
+from krmmpy.runtime.compiled import threads_to_loops
 from krmmpy.runtime.errors import note
 from krmmpy.solvers.line_data import LineData, residual_contrast
 from krmmpy.solvers.profile import Profile
@@ -101,7 +102,7 @@ def profile_features(
 
 def _converge(space: KrylovSpace, data: LineData, spread: float) -> Profile:
     steps, stride = 0, 4
-    with progress.task("Solving iteratively") as advance:
+    with progress.task("Solving iteratively") as advance, threads_to_loops():
         while steps < MOST_STEPS:
             space.advance(stride)
             advance(stride)
