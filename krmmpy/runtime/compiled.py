@@ -32,7 +32,7 @@ inline: Decorator = numba.njit(inline="always", **_OPTIONS)
 
 # Arithmetic as written. A function that others call is optimised again inside them, and reordered
 # sums could then round differently in the run that compiles and in those that load the cache.
-strict: Decorator = numba.njit(cache=True, **(_OPTIONS | {"fastmath": False}))
+strict: Decorator = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 # For loops that allocate nothing. Without reference counts, threads that share arrays do not
 # contend. Python calls `entry` functions. Only they call `lean` ones, which compile faster.
