@@ -38,7 +38,8 @@ class RKHS(MixedModel):
     kernel : one of the above, or "precomputed"
         With "precomputed", X is a lines × lines kernel, or a list or dict of them.
     rate_decay : "auto" or float
-        "auto" takes the rate of highest restricted likelihood, and keeps it in `rate_decay_`.
+        "auto" takes the rate, kept in `rate_decay_`, and the variances that maximise the
+        restricted likelihood × (1 − h²). That factor keeps the residual variance off 0.
     degree : int, optional
         2 for the polynomial kernel and 3 for ANOVA unless given.
     scale, offset : float
@@ -91,13 +92,17 @@ class RKHS(MixedModel):
         kernels = {"genetic": self._kernel(pairs, data, prints)}
         if solver == "nystrom":
             chosen = dosages.take_lines(_sample(prints, landmarks))
-            return fit_matrix_free(
-                FeatureMap.approximating(kernels["genetic"], coding, chosen), dosages, data, prints
-            )
+            features = FeatureMap.approximating(kernels["genetic"], coding, chosen)
+            return fit_matrix_free(features, dosages, data, prints, self._penalised)
         basis = MarkerBasis(dosages, coding, kernels)
         matrices = basis.among(pairs)
         del pairs  # frees the distances
-        return fit_dense(basis, matrices, data)
+        return fit_dense(basis, matrices, data, self._penalised)
+
+    @property
+    def _penalised(self) -> bool:
+        automatic = isinstance(self.rate_decay, str) and self.rate_decay == "auto"
+        return automatic and str(self.kernel).lower() not in ("polynomial", "precomputed")
 
     def _exact_basis(
         self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray
@@ -108,12 +113,11 @@ class RKHS(MixedModel):
     def _kernel(self, pairs: Pairs, data: LineData, prints: np.ndarray) -> Kernel:
         kind = one_of("kernel", self.kernel, (*NONLINEAR, "precomputed"))
         degree = (3 if kind == "anova" else 2) if self.degree is None else self.degree
-        automatic = isinstance(self.rate_decay, str) and self.rate_decay == "auto"
-        rate = 1.0 if automatic else self.rate_decay
+        rate = 1.0 if self._penalised else self.rate_decay
         kernel = Kernel.nonlinear(kind, rate, degree, self.scale, self.offset)
         if kind == "polynomial":
             return kernel
-        if automatic:
+        if self._penalised:
             if len(prints) > _TUNING_LINES:
                 sample = _sample(prints, _TUNING_LINES)
                 pairs = Pairs(pairs.coding, pairs.left.take_lines(sample))

@@ -1,4 +1,9 @@
-"""Choosing a kernel's rate of decay by REML."""
+"""Choosing a kernel's rate of decay by penalised REML.
+
+With one record a line, a sharper kernel and a larger residual explain much the same thing. The
+likelihood is a ridge that often ends at σ²e = 0, where every tested line would be its own record.
+The factor 1 − h², a Beta(1, 2) prior, keeps the maximum off that end.
+"""
 
 from dataclasses import replace
 
@@ -27,7 +32,8 @@ def best_decay(kernel: Kernel, pairs: Pairs, data: LineData) -> Kernel:
     with progress.task("Choosing the rate of decay") as advance:
 
         def loss(reach: float) -> float:
-            evidence[reach] = profile_kernel(at(reach)(pairs), data, tolerance=0.05).evidence
+            profile = profile_kernel(at(reach)(pairs), data, penalised=True, tolerance=0.05)
+            evidence[reach] = profile.evidence
             advance(1)
             return -evidence[reach]
 

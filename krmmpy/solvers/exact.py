@@ -13,12 +13,16 @@ from krmmpy.solvers.profile import FINE_GRID, Profile
 _FEW_COLUMNS = 20  # with more fixed effects than this, BLAS beats the loop
 
 
-def profile_kernel(kernel: np.ndarray, data: LineData, tolerance: float = 3e-4) -> Profile:
+def profile_kernel(
+    kernel: np.ndarray, data: LineData, penalised: bool = False, tolerance: float = 3e-4
+) -> Profile:
     """Maximise the likelihood under one lines × lines kernel, which is overwritten."""
     spread = spread_of(kernel)
     if not spread > 1e-14 * abs(float(kernel[0, 0])):
         raise InputError("The kernel is the same for every pair of lines, so it cannot rank them.")
-    return Profile(Tridiagonal(data.weigh(kernel), data.between), data, spread, tolerance)
+    return Profile(
+        Tridiagonal(data.weigh(kernel), data.between), data, spread, penalised, tolerance
+    )
 
 
 class Tridiagonal:

@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit
+from scipy.special import expit, log_expit
 
 from krmmpy.runtime.compiled import jit
 from krmmpy.solvers.estimate import Z_95, Estimate, Precision
@@ -32,13 +32,22 @@ class Spectrum(Protocol):
 
 
 class Profile:
-    """The restricted likelihood of one trait under one kernel, whose `spread_of` is `spread`."""
+    """The restricted likelihood of one trait under one kernel, whose `spread_of` is `spread`.
+
+    If `penalised`, it is multiplied by 1 − h², so that its maximum cannot lie at σ²e = 0.
+    """
 
     def __init__(
-        self, spectrum: Spectrum, data: LineData, spread: float, tolerance: float = 3e-4
+        self,
+        spectrum: Spectrum,
+        data: LineData,
+        spread: float,
+        penalised: bool = False,
+        tolerance: float = 3e-4,
     ) -> None:
-        self.spectrum, self.data, self.spread = spectrum, data, spread
+        self.spectrum, self.data, self.spread, self._penalised = spectrum, data, spread, penalised
         self._unit = spread * float(np.mean(data.root_weights**2))
+        self._even = np.log(spread / (self._unit * data.noise))  # the t at which h² is ½
         self._scan = self._terms(spectrum.grid)[0]
         self.position, self.log_likelihood = self._maximise(tolerance)
         self.ratio = self._unit * np.exp(self.position)
@@ -55,6 +64,8 @@ class Profile:
         values, rss = _profile(
             ratios, logdets, grams, data.within, data.within_df, data.residual_df
         )
+        if self._penalised:
+            values += log_expit(positions - self._even)
         return values, rss, grams, logdets
 
     def _maximise(self, tolerance: float) -> tuple[float, float]:
@@ -124,7 +135,7 @@ class Profile:
         )
 
     def h2_at(self, position: float) -> float:
-        return float(expit(np.log(self.spread / (self._unit * self.data.noise)) - position))
+        return float(expit(self._even - position))
 
     def precision(self) -> Precision:
         """Standard errors from the curvature, and the likelihood-ratio interval of h²."""

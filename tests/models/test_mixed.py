@@ -4,6 +4,7 @@ import pytest
 import textbook
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -210,22 +211,40 @@ def test_several_kernels_reach_the_optimum_even_on_the_boundary(seed):
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "laplacian", "anova"])
-def test_the_automatic_rate_is_the_most_likely(kernel):
+def test_the_automatic_rate_and_variances_maximise_the_penalised_likelihood(kernel):
     X, y = nonadditive(150)
-    auto, M = kp.RKHS(kernel).fit(X, y).rate_decay_, X.to_numpy()
+    model, M = kp.RKHS(kernel).fit(X, y), X.to_numpy()
 
-    def likelihood(rate):
+    def best_fit(rate):
         s = rate / 60
         K = {
             "gaussian": lambda: np.exp(-s * cdist(M, M) ** 2),
             "laplacian": lambda: np.exp(-s * cdist(M, M)),
             "anova": lambda: np.exp(-s * (M[:, None] - M) ** 2).mean(axis=2) ** 3,
         }[kernel]()
-        variances = kp.RKHS(kernel, rate_decay=rate).fit(X, y).variance_components_.to_numpy()
-        covariances = np.array([K / (1 - K.mean()), np.eye(150)])
-        return textbook.log_likelihood(variances, covariances, np.ones((150, 1)), y.to_numpy())
+        arguments = np.array([K / (1 - K.mean()), np.eye(150)]), np.ones((150, 1)), y.to_numpy()
 
-    assert likelihood(auto) > max(likelihood(auto * f) for f in (0.25, 0.7, 1.4, 4)) - 0.02
+        def loss(logs):
+            variances = np.exp(logs)
+            residual_share = variances[1] / variances.sum()
+            return -textbook.log_likelihood(variances, *arguments) - np.log(residual_share)
+
+        return minimize(loss, np.zeros(2))
+
+    fit = best_fit(model.rate_decay_)
+    np.testing.assert_allclose(model.variance_components_, np.exp(fit.x), rtol=1e-3)
+    assert fit.fun < min(best_fit(model.rate_decay_ * f).fun for f in (0.25, 0.7, 1.4, 4)) + 0.02
+
+
+@pytest.mark.parametrize("solver", ["exact", "nystrom"])
+def test_the_automatic_rate_leaves_a_residual_where_plain_reml_leaves_none(solver):
+    on_the_boundary = 0
+    for seed in range(8):
+        X, y = population(60, 300, seed, h2=0.9)
+        model = kp.RKHS(solver=solver).fit(X, y)
+        assert model.h2_ < 0.97 and (model.rank(X).se > 0.1 * y.std()).all()
+        on_the_boundary += kp.RKHS(rate_decay=model.rate_decay_).fit(X, y).h2_ == 1
+    assert on_the_boundary >= 2
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "laplacian", "polynomial", "anova"])

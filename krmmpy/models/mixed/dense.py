@@ -34,12 +34,15 @@ def kernel_spreads(matrices: dict[str, Any]) -> dict[str, float]:
 
 
 def fit_dense(
-    basis: MarkerBasis | SuppliedBasis, matrices: dict[str, Any], data: LineData
+    basis: MarkerBasis | SuppliedBasis,
+    matrices: dict[str, Any],
+    data: LineData,
+    penalised: bool = False,
 ) -> Solution:
     """REML on `matrices`, which are the basis among its own lines and are used up."""
     spreads = kernel_spreads(matrices)
     if len(matrices) == 1:
-        profile = profile_kernel(matrices.popitem()[1], data)
+        profile = profile_kernel(matrices.popitem()[1], data, penalised)
         estimate, precision = profile.estimate, profile.precision()
     else:
         estimate, precision = fit_kernels(list(matrices.values()), data)

@@ -44,6 +44,11 @@ class MixedModel(GenomicModel):
     solver: str
     engine: str
 
+    @property
+    def _penalised(self) -> bool:
+        """Whether the likelihood is multiplied by 1 − h²."""
+        return False
+
     def _components(self, solution: Solution) -> Collection[str]:
         """The names to report, which may include some that the data could not support."""
         return solution.spreads

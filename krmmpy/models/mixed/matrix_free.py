@@ -34,11 +34,15 @@ def matrix_free_bytes(n: int, p: int, n_fixed: int, n_landmarks: int = 0) -> flo
 
 
 def fit_matrix_free(
-    feature_map: FeatureMap, dosages: Dosages, data: LineData, fingerprints: np.ndarray
+    feature_map: FeatureMap,
+    dosages: Dosages,
+    data: LineData,
+    fingerprints: np.ndarray,
+    penalised: bool = False,
 ) -> Solution:
     features = feature_map(dosages, np.float32)
     norms = features.squared_norms()
-    profile, space = profile_features(features, data, norms + features.rest)
+    profile, space = profile_features(features, data, norms + features.rest, penalised)
     estimate, precisions = profile.estimate, data.root_weights**2 / profile.ratio
     scaled_dual = estimate.variances[0] * estimate.dual
     directions, unexplained = _directions(features, space, profile)
