@@ -22,6 +22,7 @@ def fit_in_r(
     distinct: np.ndarray,
     records: Records,
     data: LineData,
+    penalised: bool = False,
 ) -> tuple[dict[str, float], Estimate, Precision]:
     """Each kernel's spread, and the solution. `kernels` are matrices, or Kernels of `markers`.
 
@@ -39,6 +40,7 @@ def fit_in_r(
         fixed=records.fixed[kept],
         line=line[kept] + 1,
         weights=weights,
+        penalised=penalised,
     )
     variances, sizes = fit["variances"], np.append(fit["spreads"], data.noise)
     residuals = records.y - records.fixed @ fit["coefficients"]

@@ -1,7 +1,8 @@
 # REML for y = fixed b + the lines' genetic values + e, with Var(e) = residual / weights.
 # `kernels` are matrices among the lines, or descriptions of kernels of X's `rows`.
 # With `variances`, nothing is estimated: the model is solved at those values.
-mixed <- function(kernels, X, rows, y, fixed, line, weights, variances = NULL) {
+# If `penalised`, one kernel's likelihood is multiplied by 1 - h2.
+mixed <- function(kernels, X, rows, y, fixed, line, weights, variances = NULL, penalised = FALSE) {
   start <- Sys.time()
   if (!is.null(X)) kernels <- lapply(kernels, marker_kernel, X, rows)
   spreads <- vapply(kernels, function(K) mean(diag(K)) - mean(K), 0)
@@ -11,7 +12,8 @@ mixed <- function(kernels, X, rows, y, fixed, line, weights, variances = NULL) {
   plain <- stats::lm.fit(fixed, y * root) # taken out, or a large mean would cost precision
   y <- plain$residuals
   parts <- lapply(kernels, function(K) K[line, line] * outer(root, root))
-  fit <- if (is.null(variances)) estimated(parts, spreads * mean(weights), y, fixed)
+  ratio <- if (penalised) penalised_ratio(parts[[1]], y, fixed, spreads / mean(1 / weights))
+  fit <- if (is.null(variances)) estimated(parts, spreads * mean(weights), y, fixed, ratio)
   seconds <- since(start)
 
   if (is.null(variances)) variances <- fit$variances
@@ -34,12 +36,16 @@ mixed <- function(kernels, X, rows, y, fixed, line, weights, variances = NULL) {
 }
 
 # Both packages have absolute tolerances, so they get the trait and the kernels in set units.
-estimated <- function(parts, sizes, y, fixed) {
+# A `ratio` fixes the residual variance over that of one kernel.
+estimated <- function(parts, sizes, y, fixed, ratio = NULL) {
   unit <- stats::sd(y)
   y <- y / unit
   if (length(parts) == 1) {
     sizes <- sizes / 1000
-    fit <- rrBLUP::mixed.solve(y, K = parts[[1]] / sizes, X = fixed, return.Hinv = TRUE)
+    bounds <- if (is.null(ratio)) c(1e-9, 1e9) else ratio / sizes * c(1, 1 + 1e-9)
+    fit <- rrBLUP::mixed.solve(
+      y, K = parts[[1]] / sizes, X = fixed, bounds = bounds, return.Hinv = TRUE
+    )
     variances <- c(fit$Vu / sizes, fit$Ve)
     coefficients <- as.vector(fit$beta)
     Py <- drop(fit$Hinv %*% (y - fixed %*% coefficients)) / fit$Vu
@@ -53,6 +59,18 @@ estimated <- function(parts, sizes, y, fixed) {
   }
   if (anyNA(c(variances, Py))) stop("REML did not converge")
   list(variances = variances * unit^2, coefficients = coefficients * unit, Py = Py / unit)
+}
+
+# The ratio that maximises the restricted likelihood x (1 - h2), where h2 is 1/2 at `even`.
+penalised_ratio <- function(K, y, fixed, even) {
+  contrasts <- function(A) qr.qty(qr(fixed), as.matrix(A))[-seq_len(ncol(fixed)), ]
+  spectrum <- eigen(contrasts(t(contrasts(K))), symmetric = TRUE)
+  squares <- crossprod(spectrum$vectors, contrasts(y))^2
+  deviance <- function(t) {
+    H <- pmax(spectrum$values, 0) + even * exp(t)
+    sum(log(H)) + length(H) * log(sum(squares / H)) - 2 * stats::plogis(t, log.p = TRUE)
+  }
+  even * exp(stats::optimize(deviance, c(-21, 21), tol = 1e-8)$minimum)
 }
 
 # The textbook solution at given variances, and its restricted log-likelihood.
