@@ -118,6 +118,12 @@ def wanted(job: str) -> bool:
     return all(word.lower() in job.lower() for word in sys.argv[1:] if not word.startswith("--"))
 
 
+def setting(name: str, default: object) -> str:
+    """The value of --name=VALUE on the command line."""
+    given = [word.partition("=")[2] for word in sys.argv if word.startswith(f"--{name}=")]
+    return given[-1] if given else str(default)
+
+
 def run_measured(command: list[str], folder: Path) -> tuple[float, float]:
     """A command's seconds and peak resident gigabytes. Its output goes to a log in `folder`."""
     start = time.perf_counter()

@@ -5,12 +5,11 @@ FOLDER holds TASSEL's mdp_genotype.hmp.txt and mdp_traits.txt (Panzea's maize di
 Both sides get the same splits. R takes no missing calls, so it gets them already imputed.
 """
 
-import sys
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import CACHE, best_time, show, time_r
+from harness import CACHE, best_time, setting, show, time_r
 
 import krmmpy as kp
 from krmmpy.evaluate.schemes import RandomSplits
@@ -37,11 +36,6 @@ for (t in tests) for (kernels in list(list(G), gaussian)) {
   cor(kernels[[best]][t, -t] %*% (fit$Hinv %*% (y[-t] - c(fit$beta))), y[t])
 }
 """
-
-
-def setting(name: str, default: object) -> str:
-    given = [word.partition("=")[2] for word in sys.argv if word.startswith(f"--{name}=")]
-    return given[-1] if given else str(default)
 
 
 def main() -> None:

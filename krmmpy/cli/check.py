@@ -1,6 +1,5 @@
 """krmmpy check"""
 
-from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import krmmpy
-from krmmpy.cli import options
+from krmmpy.cli import arguments, options
+from krmmpy.cli.arguments import Given
 from krmmpy.cli.options import option
 from krmmpy.cli.terminal import show
 from krmmpy.runtime.errors import InputError, some
@@ -21,6 +21,7 @@ TABLE, REPORT = "check.csv", "check.html"
 DISAGREEMENT = 3  # the exit status
 
 
+@options.also_taking(options.STUDY)
 def check(
     context: typer.Context,
     geno: options.Geno,
@@ -41,23 +42,9 @@ def check(
     save_at: Annotated[
         str | None, option("--save-at", "PREFIX", "Its traces, if they are not beside it.")
     ] = None,
-    seed: options.Seed = None,
-    fixed: options.Fixed = None,
-    factors: options.Factors = None,
-    precision_columns: options.PrecisionColumns = None,
-    se_columns: options.SeColumns = None,
     settings: options.Settings = None,
     solver: options.Solver = None,
-    orientation: options.Orientation = None,
-    field: options.Field = "GT",
-    missing_calls: options.MissingCalls = None,
-    geno_name: options.GenoName = None,
-    min_maf: options.MinMaf = 0.0,
-    min_call_rate: options.MinCallRate = 0.0,
-    id_column: options.IdColumn = None,
-    missing: options.Missing = None,
-    real: options.Real = None,
-    pheno_name: options.PhenoName = None,
+    seed: options.Seed = None,
 ) -> None:
     """Fit a model in krmmpy and in R, and compare. Exits with status 3 if they disagree."""
     if (pheno is None) == (bglr is None):
@@ -74,10 +61,10 @@ def check(
         raise typer.Exit(DISAGREEMENT)
 
 
-def _check_traits(given: Mapping[str, Any]) -> dict[str, "CrossCheck"]:
+def _check_traits(given: Given) -> dict[str, "CrossCheck"]:
     krmm = given["model"].lower() == "krmm"
-    model = krmmpy.Kernel_Ridge_MM if krmm else options.model_from(given["model"], given)
-    study, checks = options.study_from(given), {}
+    model = krmmpy.Kernel_Ridge_MM if krmm else arguments.model_from(given)
+    study, checks = arguments.study_from(given), {}
     for trait in study.traits:
         more = _krmm_arguments(trait, given) if krmm else trait.fit_options
         checks[trait.name] = krmmpy.cross_check(
@@ -86,26 +73,24 @@ def _check_traits(given: Mapping[str, Any]) -> dict[str, "CrossCheck"]:
     return checks
 
 
-def _krmm_arguments(trait: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+def _krmm_arguments(trait: Any, given: Given) -> dict[str, Any]:
     from inspect import signature
 
     if trait.fixed is not None or trait.weights is not None:
         raise InputError("--model krmm takes no fixed effects or weights. Use rkhs or gblup.")
     known = list(signature(krmmpy.Kernel_Ridge_MM).parameters)[4:-2]
-    pairs = (setting.partition("=") for setting in given["settings"] or ())
-    settings = {name.strip(): options._value(text.strip()) for name, _, text in pairs}
+    settings = arguments.read_settings(given["settings"])
     if strays := settings.keys() - known:
         raise InputError(f"krmm has no setting {some(strays)}. It has: {', '.join(known)}.")
     return settings
 
 
-def _check_saved(given: Mapping[str, Any]) -> dict[str, "CrossCheck"]:
+def _check_saved(given: Given) -> dict[str, "CrossCheck"]:
     from krmmpy.mirror.saved_bglr import terms_of
-    from krmmpy.workflow.study import read_lines
+    from krmmpy.workflow.lines import read_lines
 
-    path, reading = Path(given["bglr"]), options.reading_options(given)
-    of_genotypes = "geno_name missing_calls orientation field min_maf min_call_rate"
-    if reading.keys() - of_genotypes.split() or given["settings"]:
+    path = Path(given["bglr"])
+    if options.values(options.RECORDS, given) or given["traits"] or given["settings"]:
         raise InputError("With --bglr, the trait and the model are the saved fit's own.")
     saved = krmmpy.read_bglr(path, given["bglr_name"], saveAt=given["save_at"])
     if sum(term.model != "RKHS" for term in terms_of(saved)) > 1:
@@ -113,6 +98,7 @@ def _check_saved(given: Mapping[str, Any]) -> dict[str, "CrossCheck"]:
             "This fit has several terms with an X, and --geno gives one. In Python, pass them all: "
             "krmmpy.cross_check(krmmpy.read_bglr(file), [X1, X2])"
         )
+    reading = options.values(options.GENOTYPE_FORMAT + options.MARKER_FILTERS, given)
     genotypes = read_lines(Path(given["geno"]), ids=saved.ids, **reading)
     return {path.name: krmmpy.cross_check(saved, genotypes, verbose=False, seed=given["seed"])}
 

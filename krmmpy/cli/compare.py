@@ -1,30 +1,30 @@
 """krmmpy compare"""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import krmmpy
-from krmmpy.cli import options
+from krmmpy.cli import arguments, options
+from krmmpy.cli.arguments import Given
 from krmmpy.cli.options import option
 from krmmpy.cli.terminal import say, show
 from krmmpy.models.catalog import MODELS, make_model
 from krmmpy.runtime import progress
-from krmmpy.runtime.errors import InputError, note, one_of, some
+from krmmpy.runtime.errors import InputError, note, one_of, some, without_notes
 from krmmpy.runtime.files import protect_inputs, staged
+from krmmpy.workflow.layout import CHECKPOINT, REPORT, SCORES, TABLES
+from krmmpy.workflow.notes import collecting
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from krmmpy.evaluate.results import Comparison
-    from krmmpy.evaluate.schemes import Scheme
+    from krmmpy.evaluate.splitting import Scheme
     from krmmpy.workflow.study import Study
 
 USUAL_MODELS = "gblup,rkhs,svr,lasso"
-REPORT, CHECKPOINT = "report.html", "unfinished.sqlite"
-TABLES = ("summary.csv", "scores.csv", "differences.csv", "held-out.csv", "by-environment.csv")
 # The options that each scheme reads.
 SCHEMES = {
     "kfold": ("folds", "repeats"),
@@ -42,11 +42,14 @@ _MODELS_HELP = (
 )
 
 
+@options.also_taking(options.DIRECTIONS + options.WORKERS + options.STUDY)
 def compare(
     context: typer.Context,
-    geno: options.Geno,
     pheno: options.Pheno,
-    out: Annotated[Path, option("--out", "DIR", "The folder for the results.")],
+    out: options.Folder,
+    geno: Annotated[Path | None, options.GENO] = None,
+    pedigree: options.Pedigree = None,
+    kernel_file: options.Kernel = None,
     traits: options.Traits = None,
     models: Annotated[options.Names, option("--model", "NAME", _MODELS_HELP)] = None,
     cv: Annotated[str, option("--cv", "SCHEME", f"One of {', '.join(SCHEMES)}.")] = "kfold",
@@ -67,47 +70,26 @@ def compare(
         options.Names, option("--true-column", "COLUMN", "True genetic values, for each trait.")
     ] = None,
     top: Annotated[float, option("--top", "SHARE", "The share of lines to select.")] = 0.1,
-    lower_is_better: Annotated[
-        bool, option("--lower-is-better", None, "Select the lowest values.")
-    ] = False,
-    lower_traits: Annotated[
-        options.Names, option("--lower-for", "TRAIT", "Select the lowest for this trait only.")
-    ] = None,
-    jobs: Annotated[int | None, option("--jobs", "N", "Processes; -1 for one a core.")] = None,
-    scheduler: Annotated[
-        str | None, option("--scheduler", "ADDRESS", "Run the fits on this Dask cluster.")
-    ] = None,
-    seed: options.Seed = 0,
-    fixed: options.Fixed = None,
-    factors: options.Factors = None,
-    precision_columns: options.PrecisionColumns = None,
-    se_columns: options.SeColumns = None,
     settings: options.Settings = None,
-    orientation: options.Orientation = None,
-    field: options.Field = "GT",
-    missing_calls: options.MissingCalls = None,
-    geno_name: options.GenoName = None,
-    min_maf: options.MinMaf = 0.0,
-    min_call_rate: options.MinCallRate = 0.0,
-    id_column: options.IdColumn = None,
-    missing: options.Missing = None,
-    real: options.Real = None,
-    pheno_name: options.PhenoName = None,
+    seed: options.Seed = 0,
 ) -> None:
     """Validate several models on the same splits. An interrupted run resumes when repeated."""
     from krmmpy.evaluate import comparison
     from krmmpy.report.compare import compare_report
-    from krmmpy.runtime.parallel import using_scheduler
-    from krmmpy.workflow.notes import collecting
 
     given = {**context.params, "cv": one_of("--cv", cv, SCHEMES)}
     _check(given, out)
-    protect_inputs((out / name for name in (REPORT, CHECKPOINT, *TABLES)), [geno, pheno])
-    named = _models(models or [USUAL_MODELS, *["trial"] * bool(environments)], settings or [], seed)
-    with staged(out, supersedes=TABLES) as scratch, using_scheduler(scheduler):
+    outputs = (out / name for name in (REPORT, CHECKPOINT, *TABLES))
+    protect_inputs(outputs, [geno, pheno, pedigree, kernel_file])
+    supplied = pedigree or kernel_file
+    usual = ["gblup" if supplied else USUAL_MODELS, *["trial"] * bool(environments)]
+    named = _models(models or usual, arguments.read_settings(settings), seed)
+    if supplied:
+        named = {label: arguments.with_relationships(model) for label, model in named.items()}
+    with staged(out, supersedes=TABLES) as scratch, arguments.workers_from(given):
         # As factors, these columns are not taken for traits.
         labels = [name for name in (by, *(true_columns or ())) if name]
-        study = options.study_from(given | {"factors": [*(factors or ()), *labels]})
+        study = arguments.study_from(given | {"factors": [*(given["factors"] or ()), *labels]})
         with collecting() as notes:
             data = _arguments(study, given)
             try:
@@ -122,20 +104,18 @@ def compare(
     show(repr(result), f"The results are in {out}. Open {out / REPORT} in a browser.")
 
 
-def _check(given: Mapping[str, Any], out: Path) -> None:
+def _check(given: Given, out: Path) -> None:
     cv, read = given["cv"], SCHEMES[given["cv"]]
     for name in ("folds", "repeats", "by", "split_lines"):
         if given[name] and name not in read:
             raise InputError(f"--cv {cv} has no use for --{name.replace('_', '-')}.")
     if "by" in read and not given["by"]:
         raise InputError(f"--cv {cv} needs --by, to name its column.")
-    if given["scheduler"] and given["jobs"]:
-        raise InputError("Give --jobs or --scheduler, not both: a cluster uses all its workers.")
-    if (out / REPORT).exists() and not (out / TABLES[1]).exists():
+    if (out / REPORT).exists() and not (out / SCORES).exists():
         raise InputError(f"{out / REPORT} is not a comparison's report. Choose another --out.")
 
 
-def _models(listed: list[str], settings: list[str], seed: int | None) -> dict[str, Any]:
+def _models(listed: list[str], settings: dict[str, Any], seed: int | None) -> dict[str, Any]:
     """Each of `settings` goes to the models that have it."""
     models, unused = {}, set(settings)
     for label in (part.strip() for text in listed for part in text.split(",")):
@@ -143,16 +123,15 @@ def _models(listed: list[str], settings: list[str], seed: int | None) -> dict[st
             models[label] = krmmpy.TrialModel()
             continue
         name, *own = label.split(":")
-        known = make_model(name).get_params()
-        common = [s for s in settings if s.partition("=")[0].strip().replace("-", "_") in known]
-        models[label] = options.model_from(name, {"settings": common + own, "seed": seed})
+        common = {key: settings[key] for key in make_model(name).get_params() if key in settings}
+        models[label] = make_model(name, seed, **common | arguments.read_settings(own))
         unused -= set(common)
     if unused:
         raise InputError(f"None of the models has the setting in --set {some(sorted(unused))}.")
     return models
 
 
-def _arguments(study: "Study", given: Mapping[str, Any]) -> dict[str, Any]:
+def _arguments(study: "Study", given: Given) -> dict[str, Any]:
     """The data and the scheme, as `compare` takes them."""
     from krmmpy.data.readers.phenotypes import find_column
     from krmmpy.workflow.study import columns
@@ -164,17 +143,20 @@ def _arguments(study: "Study", given: Mapping[str, Any]) -> dict[str, Any]:
     if true and len(true) != len(names):
         raise InputError(f"Give one --true-column for each of {some(names)}, in the same order.")
     weights = {t.name: t.weights.array for t in study.traits if t.weights is not None}
+    usable, lower = (
+        _usable(study) if study.every_trait else names,
+        arguments.lower_traits(study, given),
+    )
+    fixed = first.fixed.filter(dict.fromkeys(effects)) if first.fixed is not None else None
     return {
-        "X": study.genotypes,
-        "y": frame[_usable(study) if study.every_trait else names],
+        "X": study.X,
+        "y": frame[usable],
         "cv": _scheme(given, by),
         "environment": first.environment,
-        "fixed": first.fixed.filter(dict.fromkeys(effects))
-        if first.fixed is not None and effects
-        else None,
+        "fixed": fixed if effects else None,
         "sample_weight": frame[names].assign(**weights) if weights else None,
         "true_values": frame[true].set_axis(names, axis=1) if true else None,
-        "lower_is_better": given["lower_is_better"] or columns(frame, given["lower_traits"] or ()),
+        "lower_is_better": [name for name in lower if name in usable],
         "top": given["top"],
         "random_state": given["seed"],
         "n_jobs": given["jobs"],
@@ -184,7 +166,6 @@ def _arguments(study: "Study", given: Mapping[str, Any]) -> dict[str, Any]:
 def _usable(study: "Study") -> list[str]:
     """The traits that can be fitted. If none can, all of them, so that `compare` says why."""
     from krmmpy.data.records import join_records
-    from krmmpy.evaluate.folds import without_notes
 
     names = []
     for trait in study.traits:
@@ -197,7 +178,7 @@ def _usable(study: "Study") -> list[str]:
     return names or [trait.name for trait in study.traits]
 
 
-def _scheme(given: Mapping[str, Any], by: "pd.Series | None") -> "Scheme":
+def _scheme(given: Given, by: "pd.Series | None") -> "Scheme":
     from krmmpy.evaluate import schemes
 
     match given["cv"]:

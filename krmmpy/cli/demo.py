@@ -11,6 +11,7 @@ from krmmpy.cli.simulate import SIMULATED, TRAIT, protect_real_data
 from krmmpy.cli.terminal import say, show
 from krmmpy.models.catalog import make_model
 from krmmpy.runtime.files import staged
+from krmmpy.workflow.layout import PREDICTIONS, REPORT, RESULTS
 
 _SIZES = {"n_train": 300, "n_test": 100, "n_markers": 1000, "n_sires": 10, "n_dams": 50}
 
@@ -19,14 +20,13 @@ def demo(
     out: Annotated[Path, option("--out", "DIR", "The folder to write.")] = Path("krmmpy-demo"),
 ) -> None:
     """Simulate a small breeding programme, and run `fit` on its files."""
+    protect_real_data(out, SIMULATED + RESULTS)
     say("Simulating 300 lines with yields and 100 untested candidates, then fitting GBLUP.")
     import pandas as pd
 
     from krmmpy.simulation.scenarios import simulate
-    from krmmpy.workflow.fitting import PREDICTIONS, REPORT, RESULTS
     from krmmpy.workflow.study import read_study
 
-    protect_real_data(out)
     geno, pheno = out / "genotypes.csv", out / "phenotypes.csv"
     words = ["krmmpy", "fit", "--geno", geno, "--pheno", pheno, "--trait", TRAIT, "--out", out]
     command = shlex.join(map(str, words))

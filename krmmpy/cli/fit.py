@@ -1,18 +1,20 @@
 """krmmpy fit"""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from krmmpy.cli import options
+from krmmpy.cli import arguments, options
 from krmmpy.cli.options import option
 from krmmpy.cli.terminal import show
+from krmmpy.models.catalog import MODELS
 from krmmpy.report.text import number
 from krmmpy.runtime import progress
-from krmmpy.runtime.errors import InputError, some
-from krmmpy.runtime.files import protect_inputs, staged
+from krmmpy.runtime.errors import InputError
+from krmmpy.runtime.files import matching, protect_inputs, staged
+from krmmpy.workflow.layout import OVERVIEW, REPORT, RESULTS, SCORES, trait_folders
 
 if TYPE_CHECKING:
     from krmmpy.models.base import GenomicModel
@@ -20,105 +22,78 @@ if TYPE_CHECKING:
     from krmmpy.workflow.study import Study
 
 
+@options.also_taking(options.DIRECTIONS + options.WORKERS + options.STUDY)
 def fit(
     context: typer.Context,
     pheno: options.Pheno,
-    out: Annotated[Path, option("--out", "DIR", "The folder for the results.")],
+    out: options.Folder,
     geno: Annotated[Path | None, options.GENO] = None,
-    pedigree: Annotated[
-        Path | None, option("--pedigree", "FILE", "IDs and parents. With --geno: single step.")
-    ] = None,
-    kernel_file: Annotated[
-        Path | None, option("--kernel", "FILE", "A relationship matrix, in place of --geno.")
-    ] = None,
+    pedigree: options.Pedigree = None,
+    kernel_file: options.Kernel = None,
     traits: options.Traits = None,
     environments: Annotated[
         options.Names, option("--environment", "COLUMN", "Fit genotype × environment over these.")
     ] = None,
-    lower_is_better: Annotated[
-        bool, option("--lower-is-better", None, "Rank the lowest values first.")
-    ] = False,
-    lower_traits: Annotated[
-        options.Names, option("--lower-for", "TRAIT", "Rank the lowest first for this trait only.")
-    ] = None,
+    model: Annotated[str, option("--model", "NAME", f"One of {', '.join(MODELS)}.")] = "gblup",
+    settings: options.Settings = None,
+    solver: options.Solver = None,
     folds: Annotated[
         int | None, option("--folds", "N", "Cross-validation folds (usually 5); 0 skips it.", min=0)
     ] = None,
     seed: options.Seed = None,
-    model: options.Model = "gblup",
-    fixed: options.Fixed = None,
-    factors: options.Factors = None,
-    precision_columns: options.PrecisionColumns = None,
-    se_columns: options.SeColumns = None,
-    settings: options.Settings = None,
-    solver: options.Solver = None,
-    orientation: options.Orientation = None,
-    field: options.Field = "GT",
-    missing_calls: options.MissingCalls = None,
-    geno_name: options.GenoName = None,
-    min_maf: options.MinMaf = 0.0,
-    min_call_rate: options.MinCallRate = 0.0,
-    id_column: options.IdColumn = None,
-    missing: options.Missing = None,
-    real: options.Real = None,
-    pheno_name: options.PhenoName = None,
 ) -> None:
     """Fit a model; write the ranked lines, the model and a report."""
-    from krmmpy.workflow.fitting import REPORT, RESULTS
-    from krmmpy.workflow.study import columns
-
+    given = context.params
     if folds == 1:
         raise InputError("--folds must be at least 2, or 0 to skip validation.")
-    estimator = options.model_from(model, context.params)
-    if environments or pedigree or kernel_file:
-        estimator = _adapted(estimator, bool(environments), bool(pedigree or kernel_file))
-    inputs = [geno, pheno, pedigree, kernel_file]
-    protect_inputs((path for glob in RESULTS for path in out.glob(glob)), inputs)
-    with staged(out, supersedes=RESULTS) as scratch:
-        study = options.study_from(context.params)
-        names = [trait.name for trait in study.traits]
-        lower = names if lower_is_better else columns(study.phenotypes, lower_traits or ())
-        if strays := set(lower) - set(names):
-            raise InputError(f"--lower-for names {some(strays)}, which is not being fitted.")
-        summary = write_results(scratch, study, estimator, context.obj, lower, folds, seed or 0)
+    estimator = arguments.model_from(given)
+    if environments:
+        estimator = _for_trials(estimator)
+    if pedigree or kernel_file:
+        estimator = arguments.with_relationships(estimator)
+    if (out / REPORT).exists() and (out / SCORES).exists():
+        raise InputError(f"{out / REPORT} is a comparison's report. Choose another --out.")
+    protect_inputs(matching(out, RESULTS), [geno, pheno, pedigree, kernel_file])
+    with staged(out, supersedes=RESULTS) as scratch, arguments.workers_from(given):
+        study = arguments.study_from(given)
+        summary = write_results(
+            scratch,
+            study,
+            estimator,
+            context.obj,
+            lower_is_better=arguments.lower_traits(study, given),
+            folds=folds,
+            seed=seed or 0,
+            n_jobs=given["jobs"],
+        )
     show(*summary, f"The results are in {out}. Open {out / REPORT} in a browser.")
 
 
-def _adapted(model: "GenomicModel", trial: bool, supplied: bool) -> "GenomicModel":
-    """Additive GBLUP for a trial, for a relationship matrix, or for both."""
+def _for_trials(model: "GenomicModel") -> "GenomicModel":
     from krmmpy.models.gblup import GBLUP
     from krmmpy.models.trial import TrialModel
 
-    kernel = "precomputed" if supplied else "linear"
-    if trial and repr(model) != repr(GBLUP()):
+    if repr(model) != repr(GBLUP()):
         raise InputError(
             "--environment fits additive GBLUP, without settings. For another model, name the "
             "column with --factor, which fits no genotype × environment."
         )
-    if not isinstance(model, GBLUP) or model.effects != "A":
-        raise InputError("--pedigree and --kernel need --model gblup: the others need markers.")
-    return TrialModel(kernel=kernel) if trial else model.set_params(kernel=kernel)
+    return TrialModel()
 
 
 def write_results(
-    folder: Path,
-    study: "Study",
-    model: "GenomicModel",
-    command: str,
-    lower_is_better: Collection[str] = (),
-    folds: int | None = None,
-    seed: int = 0,
+    folder: Path, study: "Study", model: "GenomicModel", command: str, **fitting: Any
 ) -> list[str]:
-    """Fit every trait, write all files, and return a few lines about them."""
+    """Fit every trait as `fit_traits` does, write all files, and return a few lines about them."""
     import pandas as pd
 
     from krmmpy.data.writers import write_table
     from krmmpy.report.fit import fit_report, trait_section
-    from krmmpy.workflow.fitting import OVERVIEW, REPORT, fit_traits, trait_folders
+    from krmmpy.workflow.fitting import fit_traits
 
     folders = trait_folders([trait.name for trait in study.traits])
     sections, summary, predictions = [], list[str](), {}
-    for result in fit_traits(study, model, lower_is_better=lower_is_better, folds=folds, seed=seed):
+    for result in fit_traits(study, model, **fitting):
         name = result.trait.name
         result.write(folder / folders[name])
         sections.append(trait_section(result, folders[name]))

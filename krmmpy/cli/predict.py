@@ -12,11 +12,12 @@ from krmmpy.runtime.errors import InputError
 from krmmpy.runtime.files import protect_inputs
 
 
+@options.also_taking(options.GENOTYPE_FORMAT)
 def predict(
     context: typer.Context,
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model: a .krmm file.")],
     geno: options.Geno,
-    out: Annotated[Path, option("--out", "FILE", "The ranked table: .csv, .tsv or .xlsx.")],
+    out: options.Table,
     conditions: Annotated[
         Path | None,
         option("--conditions", "FILE", "Each line's fixed effects, if not the training average."),
@@ -25,17 +26,13 @@ def predict(
         bool | None,
         option("--lower-is-better/--higher-is-better", None, "If not as the model was fitted."),
     ] = None,
-    orientation: options.Orientation = None,
-    field: options.Field = "GT",
-    missing_calls: options.MissingCalls = None,
-    geno_name: options.GenoName = None,
 ) -> None:
     """Rank new candidates with a saved model."""
     from krmmpy.data.readers.phenotypes import read_phenotypes
     from krmmpy.data.writers import write_table
     from krmmpy.models.base import GenomicModel
+    from krmmpy.workflow.lines import read_lines
     from krmmpy.workflow.storage import load
-    from krmmpy.workflow.study import read_lines
 
     protect_inputs([out], [model, geno, conditions])
     fitted = load(model)
@@ -46,7 +43,7 @@ def predict(
         )
     if lower_is_better is None:
         lower_is_better = bool(getattr(fitted, "lower_is_better_", False))
-    reading = options.reading_options(context.params)
+    reading = options.values(options.GENOTYPE_FORMAT, context.params)
     genotypes = read_lines(geno, markers=fitted.panel_.names, **reading)
     fixed = None if conditions is None else read_phenotypes(conditions)
     try:

@@ -10,7 +10,8 @@ from krmmpy.cli.options import option
 from krmmpy.cli.terminal import show
 from krmmpy.report.text import number
 from krmmpy.runtime.errors import InputError, some
-from krmmpy.runtime.files import protect_inputs
+from krmmpy.runtime.files import matching, protect_inputs
+from krmmpy.workflow.layout import RESULTS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +22,7 @@ def select(
         list[Path],
         typer.Argument(metavar="RESULTS...", help="Folders of krmmpy fit, or prediction tables."),
     ],
-    out: Annotated[Path, option("--out", "FILE", "The ranked table: .csv, .tsv or .xlsx.")],
+    out: options.Table,
     weights: Annotated[
         options.Names, option("--weight", "TRAIT=NUMBER", "Repeat it. Equal, if none is given.")
     ] = None,
@@ -50,9 +51,8 @@ def select(
 ) -> None:
     """Select lines on a weighted index of several traits."""
     from krmmpy.workflow import selection
-    from krmmpy.workflow.fitting import RESULTS
 
-    fitted = [path for folder in results for glob in RESULTS for path in folder.glob(glob)]
+    fitted = [path for folder in results for path in matching(folder, RESULTS)]
     protect_inputs([out, selection.gains_file(out)], [*results, *fitted, families])
     if both := set(lower or ()) & set(higher or ()):
         raise InputError(f"--lower-for and --higher-for both name {some(both)}.")

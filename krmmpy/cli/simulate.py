@@ -1,5 +1,6 @@
 """krmmpy simulate"""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ from krmmpy.cli.options import option
 from krmmpy.cli.terminal import show
 from krmmpy.runtime import progress
 from krmmpy.runtime.errors import InputError, some
-from krmmpy.runtime.files import staged
+from krmmpy.runtime.files import matching, staged
 
 TRAIT, TRUTH = "yield", "true_values.csv"
 SIMULATED = (
@@ -37,7 +38,7 @@ def simulate(
     """Write a simulated population and trait, with their true genetic values."""
     from krmmpy.simulation import scenarios
 
-    protect_real_data(out)
+    protect_real_data(out, SIMULATED)
     sizes = {"n_train": n_train, "n_test": n_test, "n_markers": n_markers}
     with staged(out, supersedes=SIMULATED) as scratch:
         with progress.task("Simulating"):
@@ -51,10 +52,10 @@ def simulate(
     )
 
 
-def protect_real_data(folder: Path) -> None:
+def protect_real_data(folder: Path, replaced: Iterable[str]) -> None:
     """A simulation's files have everyday names, so it replaces only an earlier simulation's."""
-    present = [name for name in SIMULATED if (folder / name).exists()]
-    if present and TRUTH not in present:
+    present = [path.relative_to(folder) for path in matching(folder, replaced)]
+    if present and not (folder / TRUTH).exists():
         raise InputError(
             f"{folder} holds {some(present)}, which no simulation wrote. Choose another --out."
         )

@@ -14,7 +14,7 @@ from krmmpy.data.records import MIN_LINES, join_records, locate_records, per_rec
 from krmmpy.evaluate import schemes
 from krmmpy.evaluate.holdout import Holdout, Kernels, unshared
 from krmmpy.evaluate.metrics import FEWEST_TESTED
-from krmmpy.evaluate.schemes import Layout, Scheme
+from krmmpy.evaluate.splitting import Layout, Scheme
 from krmmpy.models.inputs import MarkerLines
 from krmmpy.models.mixed.estimator import DENSE_LINES
 from krmmpy.models.mixed.supplied import KernelLines

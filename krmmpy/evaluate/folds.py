@@ -8,23 +8,19 @@ import numpy as np
 import pandas as pd
 
 from krmmpy.data.genotypes import Genotypes, text_labels
-from krmmpy.evaluate.holdout import Holdout, sharing_products, without_notes
+from krmmpy.evaluate.holdout import Holdout, line_ids, sharing_products
 from krmmpy.models.base import GenomicModel
 from krmmpy.runtime import progress
+from krmmpy.runtime.errors import without_notes
 from krmmpy.runtime.parallel import as_finished
 
-__all__ = ["assign_folds", "line_ids", "out_of_fold", "sharing_products", "without_notes"]
+__all__ = ["assign_folds", "out_of_fold", "sharing_products"]
 
 
 def assign_folds(ids: Collection[Any], count: int, seed: Any = 0) -> pd.Series:
     """Each line's fold, from 0, at random and in near-equal numbers. File order plays no part."""
     folds = np.random.default_rng(seed).permutation(len(ids)) % count
     return pd.Series(folds, sorted(ids), name="fold")
-
-
-def line_ids(X: Genotypes | pd.DataFrame) -> pd.Index:
-    """The lines of genotypes, or of a kernel."""
-    return X.ids if isinstance(X, Genotypes) else X.index
 
 
 def out_of_fold(

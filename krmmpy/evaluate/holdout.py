@@ -1,10 +1,7 @@
 """Fitting any model to some records, and predicting lines from that fit alone."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 from krmmpy.data.fixed import FixedDesign
 from krmmpy.data.genotypes import Genotypes
 from krmmpy.models.base import GenomicModel
-from krmmpy.runtime.errors import InputError, Note, some
+from krmmpy.runtime.errors import InputError, some, without_notes
 from krmmpy.runtime.memory import check_memory
 
 Kernels = dict[str, pd.DataFrame]
@@ -35,11 +32,9 @@ def unshared(genotypes: Genotypes) -> Genotypes:
     return replace(genotypes, dosages=dosages)
 
 
-@contextmanager
-def without_notes() -> Iterator[None]:
-    """For work that would only repeat what the main fit has said."""
-    with warnings.catch_warnings(action="ignore", category=Note):
-        yield
+def line_ids(X: Genotypes | pd.DataFrame) -> pd.Index:
+    """The lines of genotypes, or of a kernel."""
+    return X.ids if isinstance(X, Genotypes) else X.index
 
 
 def takes_kernels(model: Any) -> bool:
@@ -58,6 +53,7 @@ class Holdout:
     fixed: pd.DataFrame | None = None
     environment: np.ndarray | None = None
     share: bool = False
+    _taken: dict[str, tuple[bytes, Genotypes]] = field(default_factory=dict, init=False)
 
     @cached_property
     def X(self) -> Any:
@@ -68,9 +64,8 @@ class Holdout:
     @cached_property
     def rows(self) -> np.ndarray:
         """Each record's row of X, or -1."""
-        return (self.X.ids if isinstance(self.X, Genotypes) else self._kernel.index).get_indexer(
-            self.ids
-        )
+        lines = self.X if isinstance(self.X, Genotypes) else self._kernel
+        return line_ids(lines).get_indexer(self.ids)
 
     @cached_property
     def conditions(self) -> pd.DataFrame | None:
@@ -101,20 +96,30 @@ class Holdout:
         if not isinstance(model, GenomicModel):
             return self._predict_from_arrays(model, y, weights, rows)
         values, conditions = pd.Series(y, self.ids), self.conditions
+        X = self._lines("training", np.unique(self.rows[~np.isnan(y)])) if self.share else self.X
         if self.environment is not None and has_fit_parameter(model, "environment"):
             options = {"environment": self.environment, "fixed": self.fixed}
-            model.fit(self.X, values, sample_weight=weights, **options)
+            model.fit(X, values, sample_weight=weights, **options)
             assert environments is not None
             return self._in_environments(model, rows, environments, self.environment[~np.isnan(y)])
         if not model.takes_fixed:
             values, conditions = pd.Series(self._adjusted(y, weights), self.ids), None
-        model.fit(self.X, values, fixed=conditions, sample_weight=weights)
+        model.fit(X, values, fixed=conditions, sample_weight=weights)
         return self._of_rows(model, rows)
+
+    def _lines(self, role: str, rows: np.ndarray) -> Any:
+        """Genotypes at these rows. One split's models share them, and so their summaries."""
+        if not isinstance(self.X, Genotypes):
+            return self.X
+        if role not in self._taken or self._taken[role][0] != rows.tobytes():
+            self._taken.pop(role, None)  # frees them first
+            self._taken[role] = rows.tobytes(), self.X[rows[rows >= 0]]
+        return self._taken[role][1]
 
     def _of_rows(self, model: Any, rows: np.ndarray, **options: Any) -> np.ndarray:
         distinct, place = np.unique(rows, return_inverse=True)
         if isinstance(self.X, Genotypes):
-            return model.predict(self.X[distinct], **options)[place]
+            return model.predict(self._lines("test", distinct).dosages, **options)[place]
         return model.predict({n: K.iloc[distinct] for n, K in self.X.items()}, **options)[place]
 
     def _in_environments(

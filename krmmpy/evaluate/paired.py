@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
+from scipy.stats import false_discovery_control
 
 from krmmpy.runtime.errors import one_of
 
@@ -33,9 +34,8 @@ def benjamini_hochberg(p_values: ArrayLike) -> np.ndarray:
     [0.03, 0.04, 0.04, nan]
     """
     adjusted = np.array(p_values, float)
-    order = np.argsort(adjusted)[: np.count_nonzero(~np.isnan(adjusted))]
-    scaled = adjusted[order] * len(order) / np.arange(1, len(order) + 1)
-    adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1]
+    tested = ~np.isnan(adjusted)
+    adjusted[tested] = false_discovery_control(adjusted[tested])
     return adjusted
 
 

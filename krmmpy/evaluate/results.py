@@ -7,7 +7,7 @@ import pandas as pd
 
 from krmmpy.evaluate.metrics import LOSSES, METRICS
 from krmmpy.evaluate.paired import ALPHA, paired_tests, standard_error
-from krmmpy.evaluate.schemes import Scheme
+from krmmpy.evaluate.splitting import Scheme
 from krmmpy.runtime.errors import InputError, one_of
 
 

@@ -1,116 +1,16 @@
-"""Validation schemes, as scikit-learn splitters that know which records are one line's."""
+"""The validation schemes."""
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import BaseCrossValidator
 
-from krmmpy.data.genotypes import Genotypes, text_labels
-from krmmpy.data.records import per_record
 from krmmpy.evaluate.folds import assign_folds
-from krmmpy.runtime.errors import InputError, note, positive_number, some, whole_number
+from krmmpy.evaluate.splitting import Layout, Scheme, Split
+from krmmpy.runtime.errors import InputError, positive_number, some, whole_number
 from krmmpy.samplers.chains import chain_generators
-
-Split = tuple[Any, np.ndarray, np.ndarray]  # its name, and masks of the training and test records
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What a scheme may know of the records."""
-
-    ids: pd.Index | None  # the user's labels, by which other columns are aligned
-    lines: np.ndarray  # each record's line, as text
-    usable: np.ndarray  # genotyped, and with a value
-    environment: np.ndarray | None = None
-
-    def column(self, name: str, values: Any) -> pd.Series:
-        """One value for each record, from one for each record or for each ID."""
-        if np.ndim(values) == 0:
-            raise InputError(f"{name} must hold a label for each record, not {values!r}.")
-        if isinstance(values, list | tuple):
-            values = np.array(values, object)  # NumPy would turn NaN among text into "nan"
-        frame = per_record(name, values, self.ids, len(self.lines))
-        if frame is None or frame.shape[1] != 1:
-            raise InputError(f"{name} must be one column.")
-        return frame.iloc[:, 0].reset_index(drop=True)
-
-    def groups(self, name: str, values: Any) -> tuple[np.ndarray, pd.Index]:
-        """Each usable record's place among the sorted labels, or -1; and those labels."""
-        column = self.column(name, values)
-        if lacking := np.count_nonzero(self.usable & column.isna()):
-            note(f"{lacking} records have no label in {name}, and are never tested.")
-        codes, labels = pd.factorize(column[self.usable], sort=True)
-        places = np.full(len(column), -1)
-        places[self.usable] = codes
-        return places, text_labels(pd.Index(np.asarray(labels)))
-
-    def environments(self, own: Any) -> tuple[np.ndarray, pd.Index]:
-        if own is None and self.environment is None:
-            raise InputError("This scheme needs each record's environment (--environment).")
-        places, labels = self.groups("environment", self.environment if own is None else own)
-        if len(labels) < 2:
-            raise InputError(f"This scheme needs several environments, not {some(labels)} alone.")
-        return places, labels
-
-
-class Scheme(BaseCrossValidator):
-    """Records are one line's if they share a value of `groups`, or else an index label of y or X.
-
-    A line is never in both a training set and its test set, unless `splits_lines`.
-    """
-
-    splits_lines: bool = False
-    is_random: ClassVar[bool] = False
-    __metadata_request__split = {"groups": True}
-
-    def _splits(self, layout: Layout) -> Iterator[Split]:
-        raise NotImplementedError
-
-    def splits(self, layout: Layout) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
-        """Each split's name, with masks of its usable training and test records."""
-        line = pd.factorize(layout.lines)[0]
-        for name, train, test in self._splits(layout):
-            train, test = train & layout.usable, test & layout.usable
-            if (train & test).any():
-                raise InputError(f"Split {name} tests records that it also trains on.")
-            if not self.splits_lines and (both := test & np.isin(line, line[train])).any():
-                raise InputError(
-                    f"Split {name} both trains on and tests the lines "
-                    f"{some(np.unique(layout.lines[both]))}, which would flatter every model. Keep "
-                    "each line's records together, or use CV2, LeaveEnvironmentOut or "
-                    "GivenFolds(splits_lines=True) (--cv cv2, --cv environment, --split-lines)."
-                )
-            yield name, train, test
-
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Any]:
-        """Yield the positions of the training and the test records."""
-        count, ids = np.shape(X if y is None else y)[0], _labels(y)
-        if ids is None and np.shape(X)[:1] == (count,):
-            ids = _labels(X)
-        named = groups if groups is not None else range(count) if ids is None else ids
-        layout = Layout(ids, text_labels(named).to_numpy(object), np.ones(count, bool))
-        for _, train, test in self.splits(layout):
-            yield np.flatnonzero(train), np.flatnonzero(test)
-
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        if X is None and y is None:
-            raise InputError(f"{type(self).__name__} needs the data to count its splits.")
-        return sum(1 for _ in self.split(X, y, groups))
-
-
-def _labels(data: Any) -> pd.Index | None:
-    if isinstance(data, pd.Series | pd.DataFrame):
-        return text_labels(data.index)
-    return data.ids if isinstance(data, Genotypes) else None
-
-
-def _numbered(layout: Layout) -> tuple[np.ndarray, int]:
-    """Each usable record's line as its place among the sorted IDs, or -1; and how many lines."""
-    names = pd.Index(np.unique(layout.lines[layout.usable]))
-    return names.get_indexer(layout.lines), len(names)
 
 
 @dataclass(eq=False)
@@ -128,7 +28,7 @@ class LineKFold(Scheme):
     is_random = True
 
     def _folds(self, layout: Layout, count: int, rng: np.random.Generator) -> np.ndarray:
-        line, n_lines = _numbered(layout)
+        line, n_lines = layout.numbered_lines()
         if count > n_lines:
             raise InputError(f"{n_lines} lines are too few for {count} folds.")
         return assign_folds(range(n_lines), count, rng).to_numpy()[line]
@@ -168,7 +68,10 @@ class CV2(LineKFold):
     splits_lines: bool = True
 
     def _folds(self, layout: Layout, count: int, rng: np.random.Generator) -> np.ndarray:
-        (line, n_lines), (place, names) = _numbered(layout), layout.environments(self.environment)
+        (line, n_lines), (place, names) = (
+            layout.numbered_lines(),
+            layout.environments(self.environment),
+        )
         folds, placed = np.full(len(line), -1), place >= 0
         cells, cell = np.unique(line[placed] * len(names) + place[placed], return_inverse=True)
         owner = cells // len(names)
@@ -199,7 +102,7 @@ class RandomSplits(Scheme):
     def _splits(self, layout: Layout) -> Iterator[Split]:
         if positive_number("test_size", self.test_size) >= 1:
             raise InputError(f"test_size is a share of the lines, not {self.test_size!r}.")
-        line, n_lines = _numbered(layout)
+        line, n_lines = layout.numbered_lines()
         rngs = chain_generators(self.random_state, whole_number("n_splits", self.n_splits))
         for number, rng in enumerate(rngs, 1):
             test = rng.permutation(n_lines)[line] < round(n_lines * self.test_size)
@@ -258,7 +161,10 @@ class ForwardByYear(Scheme):
             if (text := numbers.isna() & years.notna()).any():
                 raise InputError(f"Years must be numbers, not {some(years[text].unique())}.")
             years = numbers
-        (places, labels), line = layout.groups("years", years.to_numpy()), _numbered(layout)[0]
+        (places, labels), line = (
+            layout.groups("years", years.to_numpy()),
+            layout.numbered_lines()[0],
+        )
         for k in range(1, len(labels)):
             train, test = (places >= 0) & (places < k), places == k
             yield labels[k], train, test & (self.splits_lines | ~np.isin(line, line[train]))

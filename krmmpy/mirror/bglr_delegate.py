@@ -12,7 +12,13 @@ from krmmpy.bridge.session import RError
 from krmmpy.mirror.bglr_files import Files
 from krmmpy.mirror.bglr_response import Rows
 from krmmpy.mirror.bglr_result import BGLRFit
-from krmmpy.mirror.bglr_terms import Element, _kernel, _positions, covariates, finite_matrix
+from krmmpy.mirror.bglr_terms import (
+    Element,
+    covariates,
+    finite_matrix,
+    kernel_by_row,
+    row_positions,
+)
 from krmmpy.mirror.saved_bglr import own_traces, plain_fit, with_draws
 from krmmpy.models.inputs import MarkerLines
 from krmmpy.samplers.gibbs.posterior import Schedule
@@ -86,12 +92,15 @@ def _term(element: Element, rows: Rows) -> dict[str, Any]:
     term["model"] = "BRR" if model == "BRR_sparse" else model
     if model != "RKHS":
         X = covariates(spec["X"])
-        matrix = r_matrix(MarkerLines.of(X).dosages.take_lines(_positions("X", X, rows)))
+        matrix = r_matrix(MarkerLines.of(X).dosages.take_lines(row_positions("X", X, rows)))
         return term | {"X": matrix, "sets": element.fields.get("sets"), "saveEffects": True}
     if spec.get("V") is None or spec.get("d") is None:
-        return term | {"K": _kernel(covariates(spec["K"]), rows)}
+        return term | {"K": kernel_by_row(covariates(spec["K"]), rows)}
     V = covariates(spec["V"])
-    return term | {"V": finite_matrix("V", V)[_positions("V", V, rows)], "d": np.ravel(spec["d"])}
+    return term | {
+        "V": finite_matrix("V", V)[row_positions("V", V, rows)],
+        "d": np.ravel(spec["d"]),
+    }
 
 
 def _pooled(chains: list[Any]) -> Any:

@@ -16,7 +16,7 @@ from krmmpy.runtime.files import FilePath, staged
 from krmmpy.samplers.gibbs.posterior import Traces
 
 # Each model's file, the traces in its columns, and its header.
-_TRACES = {
+TRACE_FILES = {
     "FIXED": ("b", ["b"], ""),
     "BRR": ("varB", ["varB"], ""),
     "BRR_sparse": ("varB", ["varB"], ""),
@@ -52,7 +52,7 @@ class Files:
         if "threshold" in history:
             tables["thresholds"] = (["threshold"], "")
         for element in elements:
-            stem, (file, names, header) = element.fields["Name"], _TRACES[element.model]
+            stem, (file, names, header) = element.fields["Name"], TRACE_FILES[element.model]
             if element.model == "FIXED":
                 header = " ".join(re.sub(r"\s", "_", n) for n in element.fields["colNames"])
             tables[f"{stem}_{file}"] = ([f"{stem}_{name}" for name in names], header)

@@ -118,7 +118,7 @@ def finite_matrix(name: str, X: Any) -> np.ndarray:
     return matrix
 
 
-def _positions(name: str, table: Any, rows: Rows) -> np.ndarray:
+def row_positions(name: str, table: Any, rows: Rows) -> np.ndarray:
     """The table's row for each row of y: by ID if both have IDs, otherwise by position."""
     ids = table.ids if isinstance(table, Genotypes) else row_labels(table)
     if ids is None or rows.labels is None or ids.equals(rows.labels):
@@ -136,7 +136,7 @@ def _positions(name: str, table: Any, rows: Rows) -> np.ndarray:
 
 def _read_fixed(element: Element, rows: Rows) -> None:
     X = covariates(element.spec.get("X"))
-    element.matrix = finite_matrix("X", X)[_positions("X", X, rows)]
+    element.matrix = finite_matrix("X", X)[row_positions("X", X, rows)]
     names = X.columns if isinstance(X, pd.DataFrame) else range(1, X.shape[1] + 1)
     element.fields |= {"p": X.shape[1], "colNames": list(map(str, names))}
 
@@ -177,7 +177,7 @@ def _spread(design: Design, columns: Columns, w: np.ndarray) -> float:
 
 def _markers(element: Element, rows: Rows) -> tuple[Dosages, Dosages]:
     X = covariates(element.spec.get("X"))
-    positions, lines = _positions("X", X, rows), MarkerLines.of(X)
+    positions, lines = row_positions("X", X, rows), MarkerLines.of(X)
     panel, known = lines.training(positions[rows.known])
     rest = lines.dosages.take_lines(positions[rows.unknown])
     if panel.missing_share > 0 or (rest.shape[0] and rest.summary.call_rate.min() < 1):
@@ -193,7 +193,7 @@ def _kernel_features(element: Element, rows: Rows) -> tuple[Dosages, Dosages]:
     tolerance, w = positive_number("tolD", spec.get("tolD") or 1e-10), rows.weights[known]
     check_memory(48.0 * len(rows) ** 2, f"RKHS on {len(rows)} rows", "Use BRR on the markers.")
     if spec.get("V") is not None and spec.get("d") is not None:
-        V = finite_matrix("V", table := covariates(spec["V"]))[_positions("V", table, rows)]
+        V = finite_matrix("V", table := covariates(spec["V"]))[row_positions("V", table, rows)]
         d = finite_matrix("d", covariates(spec["d"])).ravel()
         if len(d) != V.shape[1]:
             raise InputError(f"V has {V.shape[1]} columns, but d has {len(d)} values.")
@@ -201,7 +201,7 @@ def _kernel_features(element: Element, rows: Rows) -> tuple[Dosages, Dosages]:
             features = V * np.sqrt(d.clip(0)) / rows.weights[:, None]
             K = features @ features.T
     elif spec.get("K") is not None:
-        K, V = _kernel(covariates(spec["K"]), rows), None
+        K, V = kernel_by_row(covariates(spec["K"]), rows), None
     else:
         raise InputError("RKHS needs K, or its eigenvectors V and eigenvalues d.")
     if V is None or unknown.size:
@@ -219,6 +219,6 @@ def _kernel_features(element: Element, rows: Rows) -> tuple[Dosages, Dosages]:
     return DenseDosages((V * np.sqrt(d) / w[:, None]).T), DenseDosages(rest.T)
 
 
-def _kernel(K: Any, rows: Rows) -> np.ndarray:
-    positions = _positions("K", K, rows)
+def kernel_by_row(K: Any, rows: Rows) -> np.ndarray:
+    positions = row_positions("K", K, rows)
     return checked_kernel(finite_matrix("K", K), "K")[np.ix_(positions, positions)]

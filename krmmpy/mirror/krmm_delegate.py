@@ -10,9 +10,8 @@ from krmmpy.bridge.inputs import check_r_memory
 from krmmpy.bridge.session import call
 from krmmpy.data.dosages import Dosages
 from krmmpy.kernels.coding import Coding, Design
-from krmmpy.mirror.krmm_problem import Problem, design_matrix, predict, whole_coding
+from krmmpy.mirror.krmm_problem import Problem, design_matrix, match_targets, predict, whole_coding
 from krmmpy.mirror.result import RList
-from krmmpy.models.inputs import MarkerLines
 
 _VECTORS = ("Beta_hat", "Vect_alpha", "Gamma_hat", "U_hat", "expected_loss_grid", "rate_decay_grid")
 
@@ -60,14 +59,8 @@ def fit_in_r(function: str, problem: Problem, **settings: Any) -> RList:
 
 def predict_in_r(fit: Mapping[str, Any], covariates: Any, X: Any, Z: Any) -> np.ndarray:
     rows = len(predict(fit, covariates, X, Z))  # which refuses what does not fit
-    training = MarkerLines.of(fit["Matrix_covariates_train"])
-    if np.ndim(covariates) == 1:
-        one_line = isinstance(covariates, pd.Series)
-        covariates = (
-            covariates.to_frame().T if one_line else np.reshape(covariates, (-1, training.width))
-        )
-    targets, coding = MarkerLines.of(covariates), whole_coding(training)
-    aligned = training.training(np.arange(len(training)))[0].align(targets, "the model")
+    training, aligned, _ = match_targets(fit, covariates)
+    coding = whole_coding(training)
     known = _imputed(training.dosages, coding)
     model = {**fit, "Matrix_covariates_train": known - coding.mean * (fit["method"] != "RKHS")}
     return run_krmm(

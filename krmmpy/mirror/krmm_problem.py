@@ -1,6 +1,6 @@
 """KRMM's arguments in strict form, and its result lists."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from krmmpy.data.dosages import Dosages
 from krmmpy.data.fixed import independent_columns
 from krmmpy.data.records import MIN_LINES, locate_records, per_record, trait_values
 from krmmpy.kernels.coding import Coding, Design
@@ -176,23 +177,30 @@ def _in_order(matrix: Any, labels: pd.Index | None) -> Any:
     return per_record("A design matrix", matrix, labels, len(labels))
 
 
-def predict(fit: Mapping[str, Any], covariates: Any, X: Any, Z: Any) -> np.ndarray:
+def match_targets(
+    fit: Mapping[str, Any], covariates: Any
+) -> tuple[MarkerLines, Callable[[slice], Dosages], int]:
+    """The training lines; runs of the targets at their markers; and how many targets there are."""
     if not isinstance(fit, Mapping) or "Vect_alpha" not in fit:
         raise InputError("The model must be a result of Kernel_Ridge_MM, or a tuned_model.")
     training = MarkerLines.of(fit["Matrix_covariates_train"])
     if isinstance(covariates, pd.Series):
         covariates = covariates.to_frame().T
-    elif isinstance(covariates, list | np.ndarray) and np.ndim(covariates) == 1:
-        covariates = np.reshape(covariates, (-1, training.width))
-    targets, coding, kernel = MarkerLines.of(covariates), whole_coding(training), kernel_of(fit)
-    aligned = training.training(np.arange(len(training)))[0].align(targets, "the model")
+    elif isinstance(covariates, list | tuple | np.ndarray) and np.ndim(covariates) == 1:
+        covariates = np.reshape(covariates, (-1, 1) if training.width == 1 else (1, -1))
+    targets, panel = MarkerLines.of(covariates), training.training(np.arange(len(training)))[0]
+    return training, panel.align(targets, "the model"), len(targets)
+
+
+def predict(fit: Mapping[str, Any], covariates: Any, X: Any, Z: Any) -> np.ndarray:
+    training, aligned, count = match_targets(fit, covariates)
+    coding, kernel = whole_coding(training), kernel_of(fit)
     alpha, beta = np.ravel(fit["Vect_alpha"]), np.ravel(fit["Beta_hat"])
     if kernel.kind == "linear":
-        values = Design(aligned(slice(None)), coding) @ Design(training.dosages, coding).project(
-            alpha
-        )
+        effects = Design(training.dosages, coding).project(alpha)
+        values = Design(aligned(slice(None)), coding) @ effects
     else:
-        batches = map(aligned, spans(len(targets), 2048))
+        batches = map(aligned, spans(count, 2048))
         values = np.concatenate(
             [kernel(Pairs(coding, b, training.dosages)) @ alpha for b in batches]
         )

@@ -10,7 +10,7 @@ import pandas as pd
 
 from krmmpy.data.readers.bglr_output import read_effects, read_trace
 from krmmpy.data.readers.robjects import read_r_object
-from krmmpy.mirror.bglr_files import _TRACES
+from krmmpy.mirror.bglr_files import TRACE_FILES
 from krmmpy.mirror.bglr_result import BGLRFit
 from krmmpy.mirror.result import RList
 from krmmpy.runtime.errors import InputError, note, some
@@ -129,7 +129,7 @@ def own_traces(fit: BGLRFit, prefix: str) -> dict[str, np.ndarray]:
     files = [(fit, "", key, [key], False) for key in ("mu", "varE")]
     files += [(fit, "", "thresholds", ["threshold"], False)] * ("threshold" in fit)
     for term in terms_of(fit):
-        file, names, heading = _TRACES[term.model]
+        file, names, heading = TRACE_FILES[term.model]
         files.append((term, f"{term.Name}_", file, names, bool(heading) or term.model == "FIXED"))
     history = {}
     for owner, stem, file, names, header in files:

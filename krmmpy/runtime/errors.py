@@ -4,6 +4,7 @@ import numbers
 import sys
 import warnings
 from collections.abc import Collection, Iterable
+from contextlib import AbstractContextManager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -29,6 +30,11 @@ def note(message: str) -> None:
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, Note, stacklevel=level)
+
+
+def without_notes() -> AbstractContextManager[object]:
+    """For work that would only repeat what the main fit has said."""
+    return warnings.catch_warnings(action="ignore", category=Note)
 
 
 def some(values: Iterable[object], most: int = 5) -> str:

@@ -36,7 +36,7 @@ def staged(folder: FilePath, supersedes: Iterable[str] = ()) -> Iterator[Path]:
                 raise InputError(f"Cannot write {folder / name}: it is not an ordinary file.")
             with (scratch / name).open("rb+") as file:
                 os.fsync(file.fileno())
-        stale = {path.relative_to(folder) for glob in supersedes for path in folder.glob(glob)}
+        stale = {path.relative_to(folder) for path in matching(folder, supersedes)}
         earlier = sorted(name for name in stale.union(names) if (folder / name).is_file())
         _exchange(scratch, names, folder, earlier)
     finally:
@@ -87,6 +87,10 @@ def _remove_if_empty(folders: Iterable[Path]) -> None:
     for folder in folders:
         with suppress(OSError):
             folder.rmdir()
+
+
+def matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    return [path for pattern in patterns for path in folder.glob(pattern)]
 
 
 def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:

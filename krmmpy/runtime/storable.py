@@ -1,7 +1,5 @@
 """The classes that a saved model may hold. Loading builds these and nothing else."""
 
-from importlib import import_module
-from pathlib import Path
 from typing import TypeVar
 
 import krmmpy
@@ -28,14 +26,10 @@ def storable(cls: Class) -> Class:
 
 
 def storable_class(name: str) -> type:
-    """The storable class of that name. Only krmmpy's own modules are imported to find it."""
-    if name not in STORABLE and name in krmmpy.__all__:
-        getattr(krmmpy, name)
-    if name not in STORABLE:
-        package = Path(krmmpy.__file__).parent
-        for source in sorted(package.rglob("*.py")):
-            if b"\n@storable" in source.read_bytes():
-                import_module(".".join(source.relative_to(package.parent).with_suffix("").parts))
+    """The storable class of that name. Only krmmpy's public names are imported to find it."""
+    for public in [name] if name in krmmpy.__all__ else krmmpy.__all__:
+        if name not in STORABLE:
+            getattr(krmmpy, public)
     if name not in STORABLE:
         raise ValueError(f"it holds a {name!r}, which this version of krmmpy does not have")
     return STORABLE[name]

@@ -1,6 +1,5 @@
 """Fitting a study's traits, and the folder of results."""
 
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,18 +11,11 @@ from krmmpy.data.writers import write_table
 from krmmpy.models.base import GenomicModel
 from krmmpy.runtime import progress
 from krmmpy.runtime.errors import InputError, note
+from krmmpy.workflow.layout import MODEL, PREDICTIONS
 from krmmpy.workflow.notes import collecting
 from krmmpy.workflow.storage import save
 from krmmpy.workflow.study import Study, Trait
-from krmmpy.workflow.validation import Validation, line_means, validate
-
-PREDICTIONS, MODEL, REPORT, OVERVIEW = (
-    "predictions.csv",
-    "model.krmm",
-    "report.html",
-    "all-traits.csv",
-)
-RESULTS = (PREDICTIONS, MODEL, REPORT, OVERVIEW, f"traits/*/{PREDICTIONS}", f"traits/*/{MODEL}")
+from krmmpy.workflow.validation import Validation, observed_means, validate
 
 
 @dataclass(frozen=True)
@@ -31,7 +23,7 @@ class TraitFit:
     trait: Trait
     model: GenomicModel
     table: pd.DataFrame
-    observed: pd.Series  # see `line_means`
+    observed: pd.Series  # see `observed_means`
     validation: Validation | None
     notes: list[str]
 
@@ -47,6 +39,7 @@ def fit_traits(
     lower_is_better: Collection[str] = (),
     folds: int | None = None,
     seed: int = 0,
+    n_jobs: int | None = None,
 ) -> Iterator[TraitFit]:
     """Fit, rank and validate one trait after another, so that their models need not pile up.
 
@@ -60,35 +53,16 @@ def fit_traits(
                 fitted = clone(model).fit(study.X, trait.y, **trait.fit_options)
                 fitted.trait_, fitted.lower_is_better_ = trait.name, trait.name in lower_is_better
                 table = fitted.rank(study.X, lower_is_better=fitted.lower_is_better_)
-                validation = validate(fitted, study.X, trait, folds, seed)
+                validation = validate(fitted, study.X, trait, folds, seed, n_jobs)
         except InputError as error:
             if not study.every_trait:
                 raise InputError(f"{prefix}{error}") from error
             failures.append((trait.name, error))
             continue
-        observed = line_means(fitted, study.X, trait)
+        observed = observed_means(fitted, study.X, trait)
         yield TraitFit(trait, fitted, table, observed, validation, notes)
     if len(failures) == len(study.traits):
         raise InputError("No trait could be fitted. {}: {}".format(*failures[0]))
     for name, reason in failures:
         study.notes.append(f"The trait {name!r} was not fitted. {reason}")
         note(study.notes[-1])
-
-
-def trait_folders(names: list[str]) -> dict[str, Path]:
-    """Where each trait's files go. Folders are distinct and valid on every system.
-
-    >>> [path.as_posix() for path in trait_folders(["../t/ha", "T HA", "nul"]).values()]
-    ['traits/t_ha', 'traits/T_HA_', 'traits/nul_']
-    """
-    if len(names) == 1:
-        return {names[0]: Path()}
-    devices = [f"{port}{number}" for port in ("com", "lpt") for number in range(10)]
-    folders, taken = {}, {"", "con", "prn", "aux", "nul", *devices}
-    for name in names:
-        safe = re.sub(r"[^\w-]+", "_", name).strip("_-")[:50]
-        while safe.casefold() in taken:
-            safe += "_"
-        taken.add(safe.casefold())
-        folders[name] = Path("traits", safe)
-    return folders

@@ -11,8 +11,8 @@ import pandas as pd
 
 from krmmpy.data.readers.phenotypes import MISSING_CODES, find_column, read_phenotypes
 from krmmpy.runtime.errors import InputError, some
-from krmmpy.workflow.fitting import MODEL, PREDICTIONS
-from krmmpy.workflow.storage import load
+from krmmpy.workflow.layout import MODEL, PREDICTIONS
+from krmmpy.workflow.storage import saved_trait
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,9 @@ def read_predictions(results: Any, column: str = "prediction") -> dict[str, Pred
         if name is not None and len(found) > 1:
             raise InputError(f"{name!r} must be one trait, but holds {some(dict(found))}.")
         for own_name, trait in found:
-            if (
-                traits.setdefault(key := str(own_name if name is None else name), trait)
-                is not trait
-            ):
+            if (key := str(own_name if name is None else name)) in traits:
                 raise InputError(f"Two of the results are of a trait called {key!r}.")
+            traits[key] = trait
     if not traits:
         raise InputError("The results hold no predictions.")
     return traits
@@ -85,5 +83,5 @@ def _trait_name(path: Path | None) -> str:
     if path.name != PREDICTIONS:
         return path.stem
     folder = path.resolve().parent
-    model = load(folder / MODEL) if (folder / MODEL).exists() else None
-    return getattr(model, "trait_", folder.name)
+    name = saved_trait(folder / MODEL) if (folder / MODEL).exists() else None
+    return name or folder.name

@@ -6,6 +6,7 @@ import math
 import os
 import warnings
 import zipfile
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -29,6 +30,8 @@ from krmmpy.workflow.encoding import Decoder, Encoder
 FORMAT = "krmmpy model"
 VERSION = 1
 _MANIFEST = "model.json"
+
+Reader = Callable[[zipfile.ZipFile, dict[str, Any], int], Any]  # of an archive, manifest and size
 
 
 def save(model: Any, file: FilePath | BinaryIO) -> None:
@@ -65,23 +68,33 @@ def save(model: Any, file: FilePath | BinaryIO) -> None:
 
 def load(file: FilePath | BinaryIO) -> Any:
     """Read a model that `save` wrote. Nothing in the file is ever run as code."""
+    return _open(file, _model)
+
+
+def saved_trait(file: FilePath) -> str | None:
+    """The `trait_` of a saved model, without the cost of loading it."""
+    name = _open(file, lambda _, manifest, __: manifest["model"]["object"][1].get("trait_"))
+    return name if isinstance(name, str) else None
+
+
+def _open(file: FilePath | BinaryIO, read: Reader) -> Any:
     if not isinstance(file, str | os.PathLike):
-        return _load(file, "The data")
+        return _read(file, "The data", read)
     try:
         with Path(file).open("rb") as stream:
-            return _load(stream, os.fspath(file))
+            return _read(stream, os.fspath(file), read)
     except OSError as error:
         raise InputError(f"Cannot read the model {file}: {error.strerror}.") from error
 
 
-def _load(stream: BinaryIO, name: str) -> Any:
+def _read(stream: BinaryIO, name: str, read: Reader) -> Any:
     size = stream.seek(0, io.SEEK_END)
     check_memory(size, f"Loading {name}", "Use a machine with more memory.")
     try:
         with zipfile.ZipFile(stream) as archive:
             manifest = _manifest(archive, size)
             if manifest["version"] <= VERSION:
-                return _model(archive, manifest, size)
+                return read(archive, manifest, size)
     except Exception as error:  # whatever a damaged file makes a library raise
         raise InputError(
             f"{name} is not a krmmpy model, or is damaged ({str(error)[:200].rstrip('.')})."

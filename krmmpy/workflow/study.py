@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from krmmpy.data.genotypes import Genotypes, text_labels
-from krmmpy.data.readers.genotypes import read_genotypes
 from krmmpy.data.readers.kernel import read_kernel
 from krmmpy.data.readers.pedigree import read_pedigree
 from krmmpy.data.readers.phenotypes import find_column, read_phenotypes
 from krmmpy.data.readers.spelling import as_text
-from krmmpy.evaluate.folds import line_ids, sharing_products
+from krmmpy.evaluate.holdout import line_ids, sharing_products
 from krmmpy.kernels.relationships import pedigree_matrix, single_step_matrix
 from krmmpy.models.trial import trial_conditions
-from krmmpy.runtime import progress
 from krmmpy.runtime.errors import InputError, note, some
+from krmmpy.workflow.lines import read_lines
 from krmmpy.workflow.notes import collecting
 
 SMALL = 3000  # up to this many lines, refits are cheap and lines × lines products are worth keeping
@@ -141,46 +141,24 @@ def _environment(parts: pd.DataFrame) -> pd.Series:
     return pd.Series(labels, parts.index).where(parts.notna().all(axis=1).to_numpy())
 
 
-def read_lines(
-    path: Path,
-    *,
-    geno_name: str | None = None,
-    missing_calls: Sequence[str] = (),
-    min_call_rate: float = 0.0,
-    min_maf: float = 0.0,
-    **options: Any,
-) -> Genotypes:
-    """Read and filter genotypes. Other `options` are those of `read_genotypes`."""
-    with progress.task(f"Reading {path.name}"):
-        read = read_genotypes(path, name=geno_name, missing=missing_calls, **options)
-        kept = read.filter(min_call_rate=min_call_rate, min_maf=min_maf)
-    for outcome in kept.history[len(read.history) :]:
-        note(outcome)
-    return kept
-
-
 def columns(frame: pd.DataFrame, names: Sequence[str]) -> list[str]:
     """The columns that these names mean. A name may be a list with commas."""
     parts = (part for name in names for part in ([name] if name in frame else name.split(",")))
     return [find_column(frame, part.strip()) for part in parts]
 
 
-def _is_numeric(column: pd.Series) -> bool:
-    return pd.api.types.is_numeric_dtype(column)
-
-
 def _trait_names(frame: pd.DataFrame, named: list[str], taken: list[str], every: bool) -> list[str]:
     for name in named:
         if name in taken:
             raise InputError(f"{name!r} cannot be both a trait and a fixed effect or weight.")
-        if not _is_numeric(frame[name]):
+        if not is_numeric_dtype(frame[name]):
             raise InputError(
                 f"The trait {name!r} holds text: {some(frame[name].dropna().unique())}."
             )
     if named:
         return list(dict.fromkeys(named))
     others = frame.columns.difference(taken, sort=False)
-    names = [n for n in others if _is_numeric(frame[n]) and not _is_covariate(frame, n)]
+    names = [n for n in others if is_numeric_dtype(frame[n]) and not _is_covariate(frame, n)]
     if not names:
         raise InputError(f"No column of numbers is left to be a trait, among {some(frame, 20)}.")
     if len(names) > 1 and not every:
@@ -194,7 +172,7 @@ def _is_covariate(frame: pd.DataFrame, name: str) -> bool:
 
 
 def _differs_within_lines(column: pd.Series) -> bool:
-    return not _is_numeric(column) and column.groupby(level=0).nunique().max() > 1
+    return not is_numeric_dtype(column) and column.groupby(level=0).nunique().max() > 1
 
 
 def _fixed_effects(
@@ -206,7 +184,11 @@ def _fixed_effects(
         note(f"The columns {some(unused)} look like fixed effects. To fit one, give --fixed.")
     effects = frame[names].astype({name: "category" for name in factors if name in names})
     for name, column in effects.items():
-        if _is_numeric(column) and (column.dropna() % 1 == 0).all() and 2 < column.nunique() <= 50:
+        if (
+            is_numeric_dtype(column)
+            and (column.dropna() % 1 == 0).all()
+            and 2 < column.nunique() <= 50
+        ):
             levels = some(text_labels(column.dropna().drop_duplicates().sort_values()))
             note(
                 f"The fixed effect {name!r} is fitted as a slope. If {levels} are levels, such as "

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from krmmpy.data.records import Records, join_records
-from krmmpy.evaluate.folds import assign_folds, line_ids, out_of_fold, without_notes
-from krmmpy.evaluate.holdout import condition_effects
+from krmmpy.evaluate.folds import assign_folds, out_of_fold
+from krmmpy.evaluate.holdout import condition_effects, line_ids
+from krmmpy.evaluate.metrics import correlation, line_means
 from krmmpy.models.base import GenomicModel
-from krmmpy.runtime.errors import InputError, note
+from krmmpy.runtime.errors import InputError, note, without_notes
 from krmmpy.workflow.study import SMALL, Trait
 
 FOLDS = 5
@@ -24,8 +25,8 @@ class Validation:
     @property
     def ability(self) -> float:
         """The correlation of observed and predicted; 0 if either is constant."""
-        values = self.lines[["observed", "predicted"]].to_numpy().T
-        return float(np.corrcoef(values)[0, 1]) if np.ptp(values, axis=1).all() else 0.0
+        values = self.lines[["observed", "predicted"]].to_numpy()
+        return float(np.nan_to_num(correlation(values[:, :1], values[:, 1:])[0]))
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -36,7 +37,12 @@ class Validation:
 
 
 def validate(
-    model: GenomicModel, X: Any, trait: Trait, folds: int | None = None, seed: int = 0
+    model: GenomicModel,
+    X: Any,
+    trait: Trait,
+    folds: int | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
 ) -> Validation | None:
     """Cross-validate. Unless `folds` is given, many lines get a method that needs fewer fits."""
     if folds == 0:
@@ -54,7 +60,7 @@ def validate(
             if shortcut:
                 assigned = assigned[assigned == 0]
                 method = f"one held-out set of {len(assigned):,} lines"
-            predicted = out_of_fold(model, X, trait.y, assigned, **trait.fit_options)
+            predicted = out_of_fold(model, X, trait.y, assigned, n_jobs=n_jobs, **trait.fit_options)
     except InputError as error:
         note(f"Validation was skipped, because it cannot be done on part of the data: {error}")
         return None
@@ -74,7 +80,7 @@ def _within_conditions(predicted: pd.Series, X: Any, trait: Trait) -> pd.DataFra
     return _by_line(pd.DataFrame(values, ids[kept], ["observed", "predicted"]), weights)
 
 
-def line_means(model: GenomicModel, X: Any, trait: Trait) -> pd.Series:
+def observed_means(model: GenomicModel, X: Any, trait: Trait) -> pd.Series:
     """Each training line's weighted mean record, brought to the average conditions."""
     records, ids = _records(X, trait)
     adjusted = records.y - records.fixed[:, 1:] @ model.fixed_coefficients_[1:]
@@ -88,5 +94,5 @@ def _records(X: Any, trait: Trait) -> tuple[Records, pd.Index]:
 
 
 def _by_line(values: pd.DataFrame, weights: np.ndarray) -> pd.DataFrame:
-    totals = pd.Series(weights, values.index).groupby(level=0).sum()
-    return values.mul(weights, axis=0).groupby(level=0).sum().div(totals, axis=0)
+    line, ids = values.index.factorize(sort=True)
+    return pd.DataFrame(line_means(values.to_numpy(), line, weights), ids, values.columns)

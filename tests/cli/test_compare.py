@@ -101,3 +101,13 @@ def test_the_report_of_a_fit_is_not_replaced(krmmpy, trial):
     Path("out/report.html").write_text("a fit")
     assert "another --out" in krmmpy(f"{COMPARE} --trait yield", status=2).err
     assert Path("out/report.html").read_text() == "a fit"
+
+
+def test_a_fit_does_not_replace_the_report_of_a_comparison(krmmpy, trial):
+    krmmpy(f"{COMPARE} --trait yield --model gblup")
+    page = Path("out/report.html").read_bytes()
+    assert (
+        "another --out"
+        in krmmpy(f"{COMPARE.replace('compare', 'fit')} --trait yield", status=2).err
+    )
+    assert Path("out/report.html").read_bytes() == page

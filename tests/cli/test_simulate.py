@@ -34,5 +34,11 @@ def test_real_data_is_never_replaced(krmmpy):
     assert Path("phenotypes.csv").read_text() == "a season's work"
 
 
+def test_the_demo_does_not_replace_a_real_fit(krmmpy):
+    Path("model.krmm").write_text("a season's work")
+    assert "no simulation wrote" in krmmpy("demo --out .", status=2).err
+    assert Path("model.krmm").read_text() == "a season's work"
+
+
 def test_the_help_names_every_scenario():
     assert set(SCENARIOS) <= set(re.findall(r"\w+", _SCENARIOS))

@@ -170,6 +170,20 @@ def test_the_command_line_uses_a_scheduler(cluster, tmp_path, monkeypatch):
     )
 
 
+def test_fit_validates_on_a_cluster_or_in_processes(cluster, tmp_path, monkeypatch, capsys):
+    def printed(*more):
+        with pytest.raises(SystemExit, match="0"):
+            run(["fit", "--geno", "g.csv", "--pheno", "p.csv", "--out", "out", *more])
+        return capsys.readouterr().out
+
+    monkeypatch.chdir(tmp_path)
+    X.to_csv("g.csv", index_label="id"), Y.to_csv("p.csv", index_label="id")
+    with jobs_run(cluster) as count:
+        remote = printed("--scheduler", cluster.scheduler.address)
+    assert count[0] > 1 and "predictive ability" in remote
+    assert remote == printed("--jobs", "2") == printed()
+
+
 def test_a_malformed_address_is_bad_input():
     pytest.importorskip("distributed")
     with pytest.raises(kp.InputError, match="Dask scheduler"), using_scheduler("tcp://127.0.0.1:x"):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import textbook
 from scipy.spatial.distance import cdist
-from support import DATA, needs_r, run_r
+from support import DATA, needs_r, population, run_r
 
 import krmmpy as kp
 
@@ -175,3 +175,13 @@ def test_kernels_match_kernlab():
             np.testing.assert_allclose(
                 Kernel.nonlinear(kind, 30, 2, 0.1, 3)(pairs), expected, rtol=1e-10
             )
+
+
+def test_a_vector_is_one_target():
+    X, y = population()
+    X = X.to_numpy()
+    fit = kp.Kernel_Ridge_MM(y.to_numpy(), Matrix_covariates_train=X)
+    assert kp.Predict_kernel_Ridge_MM(fit, X[0]) == kp.Predict_kernel_Ridge_MM(fit, X[:1])
+    for wrong in (X[0, 1:], X[:2].ravel("F")):
+        with pytest.raises(kp.InputError, match="features"):
+            kp.Predict_kernel_Ridge_MM(fit, wrong)

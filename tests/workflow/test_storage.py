@@ -2,6 +2,7 @@ import io
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -196,3 +197,12 @@ def test_parts_that_do_not_fit_together_are_refused():
     command = [sys.executable, "-m", "verification.model_files", "gblup", "rkhs"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.stdout == "0 faults, 0 to review\n", done.stderr
+
+
+def test_the_public_names_lead_to_every_storable_class():
+    package = Path(kp.__file__).parent
+    sources = "".join(path.read_text("utf-8") for path in package.rglob("*.py"))
+    names = re.findall(r"^@storable\n(?:@.*\n)*class (\w+)", sources, re.M)
+    code = f"from krmmpy.runtime.storable import storable_class as find; [*map(find, {names})]"
+    assert len(names) > 10
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=package.parent)

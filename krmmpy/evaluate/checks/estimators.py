@@ -11,7 +11,6 @@ from krmmpy.data.records import Records, join_records
 from krmmpy.evaluate.checks.monte_carlo import sampling_remarks, traced
 from krmmpy.evaluate.checks.result import CrossCheck, Quantity
 from krmmpy.evaluate.checks.timing import packages_of, run_in_r, run_native
-from krmmpy.evaluate.folds import without_notes
 from krmmpy.kernels.coding import Design
 from krmmpy.models.bayesian import BayesianRegression
 from krmmpy.models.gblup import GBLUP
@@ -19,7 +18,7 @@ from krmmpy.models.inputs import MarkerLines
 from krmmpy.models.lasso import Lasso
 from krmmpy.models.rkhs import RKHS
 from krmmpy.models.svr import SVR
-from krmmpy.runtime.errors import InputError
+from krmmpy.runtime.errors import InputError, without_notes
 
 # Shares of the trait's standard deviation or variance, set by where each solver stops.
 EXACT, ITERATED, APPROXIMATE = 1e-4, 2e-3, 5e-2
@@ -62,8 +61,10 @@ def _reference(model: Any, native: Any) -> tuple[Any, list[str]]:
         reference.set_params(solver="auto")
     for name in ("rate_decay", "sigma"):
         if settings.get(name) == "auto" and hasattr(native, f"{name}_"):
-            reference.set_params(**{name: (value := getattr(native, f"{name}_"))})
+            value = getattr(native, f"{name}_")
             remarks.append(f"krmmpy chose {name} = {value:.4g}, within its time, and gave it to R.")
+            if name == "sigma":  # engine="r" takes krmmpy's rate, and its prior on h², by itself
+                reference.set_params(sigma=value)
     return reference, remarks
 
 

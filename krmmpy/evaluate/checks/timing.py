@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from krmmpy.bridge.session import Call, recording
-from krmmpy.evaluate.folds import without_notes
+from krmmpy.runtime.errors import without_notes
 
 _WORTH_REPEATING = 20  # seconds
 
