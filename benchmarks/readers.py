@@ -21,9 +21,24 @@ R_READERS = {
     "mice.hmp.txt": ("utils", "read.delim", "read.delim({})"),
     "mice.bed": ("gaston", "gaston", "read.bed.matrix(sub('.bed$', '', {}), verbose = FALSE)"),
     "mice.vcf": ("gaston", "gaston", "read.vcf({}, verbose = FALSE)"),
+    "mice.vcf.gz": ("gaston", "gaston", "read.vcf({}, verbose = FALSE)"),
+    "mice.bcf": (
+        "gaston",  # which reads no BCF
+        "bcftools and gaston",
+        "system2('bcftools', c('view -o g.vcf', {})); read.vcf('g.vcf', verbose = FALSE)",
+    ),
+    "dosages.vcf": (
+        "vcfR",
+        "vcfR",
+        "extract.gt(read.vcfR({}, verbose = FALSE), 'DS', as.numeric = TRUE)",
+    ),
     "mice.ped": ("BGLR", "BGLR", "read_ped({})"),
     "records.csv": ("utils", "read.csv", "read.csv({})"),
+    "records.tsv": ("utils", "read.delim", "read.delim({})"),
+    "records-semicolons.csv": ("utils", "read.csv2", "read.csv2({})"),
 }
+PLINK_EXPORTS = {"mice.vcf": "vcf", "mice.vcf.gz": "vcf bgz", "mice.bcf": "bcf", "mice.ped": "ped"}
+DIALECTS = {"records.tsv": {"sep": "\t"}, "records-semicolons.csv": {"sep": ";", "decimal": ","}}
 
 
 def write(path: Path, frame: pd.DataFrame) -> None:
@@ -33,22 +48,30 @@ def write(path: Path, frame: pd.DataFrame) -> None:
         append_rows(path, frame, ["0", "1", "2", "NA"], ",")
     elif path.name == "dosages.csv":
         (frame[:500] * rng.uniform(0.9, 1, frame[:500].shape)).round(3).to_csv(path)
+    elif path.name == "dosages.vcf":
+        columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
+        path.write_text("##fileformat=VCFv4.2\n" + "\t".join([*columns, *frame.index[:500]]) + "\n")
+        starts = [f"1\t{j + 1}\t{name}\tA\tG\t.\t.\t.\tGT:DS" for j, name in enumerate(frame)]
+        cells = [f"{('0/0', '0/1', '1/1')[round(k / 1000)]}:{k / 1000:g}" for k in range(2001)]
+        thousandths = (frame[:500] * rng.uniform(900, 1000, frame[:500].shape)).fillna(2001)
+        append_rows(path, thousandths.T.set_axis(starts), [*cells, "./.:."], "\t")
     elif path.name == "mice.hmp.txt":
         columns = "rs# alleles chrom pos strand assembly# center protLSID assayLSID panel QCcode"
         path.write_text("\t".join([*columns.split(), *frame.index]) + "\n")
         starts = [f"{name}\tA/G\t1\t{j + 1}\t+" + "\tNA" * 6 for j, name in enumerate(frame)]
         append_rows(path, frame.T.set_axis(starts), ["AA", "AG", "GG", "NN"], "\t")
-    elif path.name == "records.csv":
+    elif path.name.startswith("records"):
         records = pd.DataFrame(rng.normal(50, 5, (200_000, 3)).round(3), columns=list("xyz"))
         records.insert(0, "site", rng.choice(["north", "south"], len(records)))
-        records.set_index(pd.Index(rng.choice(frame.index, len(records)), name="id")).to_csv(path)
+        records.index = pd.Index(rng.choice(frame.index, len(records)), name="id")
+        records.to_csv(path, **DIALECTS.get(path.name, {}))
     else:
         genotypes = kp.Genotypes.from_frame(frame)
         places = {"chrom": "1", "pos": range(1, frame.shape[1] + 1), "counted": "G", "other": "A"}
         genotypes.map = pd.DataFrame(places)
-        write_plink(genotypes, prefix := path.with_suffix(""))
-        if path.suffix != ".bed":
-            command = ["plink2", "--bfile", prefix, "--export", path.suffix[1:], "--out", prefix]
+        write_plink(genotypes, prefix := path.with_name("mice"))
+        if export := PLINK_EXPORTS.get(path.name):
+            command = ["plink2", "--bfile", prefix, "--export", *export.split(), "--out", prefix]
             subprocess.run(command, check=True, capture_output=True)
 
 
@@ -72,10 +95,14 @@ def main() -> None:
     frame = pd.DataFrame(dataset("mice", missing=0.03)[0]).add_prefix("m").add_prefix("L", axis=0)
     folder = Path(tempfile.mkdtemp())
     for name, (package, peer, code) in R_READERS.items():
-        if not wanted(name) or (name.endswith((".vcf", ".ped")) and not shutil.which("plink2")):
+        if not wanted(name) or (name in PLINK_EXPORTS and not shutil.which("plink2")):
+            continue
+        if peer.startswith("bcftools") and not shutil.which("bcftools"):
             continue
         write(path := folder / name, frame.rename_axis("id"))
-        job = partial(kp.read_phenotypes if name == "records.csv" else kp.read_genotypes, path)
+        job = partial(kp.read_genotypes, path, field="DS" if name == "dosages.vcf" else "GT")
+        if name.startswith("records"):
+            job = partial(kp.read_phenotypes, path)
         ours = best_time(job, repeats=2)
         theirs = time_r(package, code.format(repr(path.as_posix())), np.zeros((1, 1)), np.zeros(1))
         show(f"Read {name} (peak {peak_megabytes(job):.0f} MB)", ours, peer, theirs, 2)

@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 
 from krmmpy.data.dosages import Dosages, store_dosages
+from krmmpy.data.readers.spelling import as_text
 from krmmpy.runtime.errors import InputError, some
 
 
 def text_labels(labels: Iterable[object]) -> pd.Index:
-    """IDs and marker names are always text. A whole float is spelled as its integer."""
+    """IDs and marker names are always text. A whole float is its integer, and NaN is ""."""
     index = labels if isinstance(labels, pd.Index) else pd.Index(list(labels))
     if isinstance(index, pd.MultiIndex):
         raise InputError("IDs must be a plain index, not a MultiIndex.")
-    if index.dtype.kind == "f" and (index % 1 == 0).all():
-        index = index.astype(np.int64)
+    if index.dtype.kind in "fO" and index.inferred_type != "string" or index.hasnans:
+        index = pd.Index(list(map(as_text, index)), name=index.name)
     return index.astype(str)
 
 
@@ -104,13 +105,13 @@ class Genotypes:
         if min_call_rate == min_maf == 0:
             return self
         summary = self.dosages.summary
-        frequency = (summary.mean - min(summary.lowest, 0)) / self.ploidy
+        none = min(summary.lowest, 0)
+        frequency = (summary.mean - none) / max(self.ploidy, round(summary.highest - none))
         sparse = summary.call_rate < min_call_rate
         rare = ~sparse & (np.minimum(frequency, 1 - frequency).clip(0) < min_maf - 1e-12)
-        outcome = (
-            f"Dropped {sparse.sum()} markers with a call rate below {min_call_rate:g}, "
-            f"and {rare.sum()} more with a minor allele frequency below {min_maf:g}."
-        )
+        limits = [(sparse, "call rate", min_call_rate), (rare, "minor allele frequency", min_maf)]
+        parts = [f"{m.sum()} markers with a {name} below {low:g}" for m, name, low in limits if low]
+        outcome = f"Dropped {', and '.join(parts)}."
         kept = np.flatnonzero(~(sparse | rare))
         if not kept.size:
             raise InputError(f"No marker is left. {outcome}")

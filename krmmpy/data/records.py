@@ -10,9 +10,12 @@ from sklearn.utils.validation import column_or_1d
 
 from krmmpy.data.fixed import FixedDesign
 from krmmpy.data.genotypes import text_labels
+from krmmpy.data.readers.phenotypes import far_code
+from krmmpy.data.readers.spelling import bare
 from krmmpy.runtime.errors import InputError, note, some
 
 MIN_LINES = 4
+KERNEL_IDS = "pedigree or kernel"  # the name of an index of lines that need not be genotyped
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,9 @@ def join_records(
     usable = ~np.isnan(values)
     ungenotyped = [] if labels is None else list(labels[usable & (line < 0)].unique())
     if ungenotyped:
+        lacking = f"in the {KERNEL_IDS}" if _origin(ids) == KERNEL_IDS else "genotyped"
         note(
-            f"{len(ungenotyped)} phenotyped lines are not genotyped, and are left out: "
+            f"{len(ungenotyped)} phenotyped lines are not {lacking}, and are left out: "
             f"{some(ungenotyped)}.{_near_matches(ungenotyped, ids, labels)}"
         )
     usable &= line >= 0
@@ -48,19 +52,24 @@ def join_records(
     frame = per_record("fixed", fixed, labels if labels is not None else ids, len(values))
     if frame is not None:
         if (incomplete := usable & frame.isna().any(axis=1).to_numpy()).any():
-            lacking = frame.columns[frame[incomplete].isna().any()]
-            note(f"{incomplete.sum()} records lack a value of {some(lacking)}, and are left out.")
+            columns = frame.columns[frame[incomplete].isna().any()]
+            note(f"{incomplete.sum()} records lack a value of {some(columns)}, and are left out.")
             usable &= ~incomplete
         frame = frame[usable]
     rows, line = np.unique(line[usable], return_inverse=True)
     if len(rows) < MIN_LINES:
         raise InputError(
-            f"At least {MIN_LINES} lines must have both genotypes and a value of the trait, "
-            f"but only {len(rows)} do (n_samples = {len(rows)})."
+            f"At least {MIN_LINES} lines must be in the {_origin(ids)} and have a value of the "
+            f"trait, but only {len(rows)} do (n_samples = {len(rows)})."
         )
     values = values[usable]
     if np.ptp(values) == 0:
         raise InputError(f"The trait is constant ({values[0]:g}), so there is nothing to predict.")
+    if code := far_code(values):
+        note(
+            f"The trait holds {code}, far outside its other values, and that is fitted as real. "
+            "If it stands for a missing value, replace it with NaN (NA in R)."
+        )
     design = FixedDesign.learn(frame)
     if len(values) < len(design.names) + 2:
         raise InputError(
@@ -69,6 +78,10 @@ def join_records(
     matrix = design.matrix(frame, len(values))
     positions = np.flatnonzero(usable)
     return Records(values, line, rows, precisions[usable], matrix, design, positions, ungenotyped)
+
+
+def _origin(ids: pd.Index | None) -> str:
+    return KERNEL_IDS if ids is not None and ids.name == KERNEL_IDS else "genotypes"
 
 
 def trait_values(y: Any) -> tuple[np.ndarray, pd.Index | None]:
@@ -93,15 +106,15 @@ def locate_records(
     if ids is None or labels is None:
         if n_records != n_rows:
             raise InputError(
-                f"The genotypes have {n_rows} rows and the trait has {n_records} values. Without "
+                f"X has {n_rows} rows and the trait has {n_records} values. Without "
                 "IDs on both they join by position, so give NaN for an unphenotyped line."
             )
         return np.arange(n_rows)
     line = ids.get_indexer(labels)
     if (line < 0).all():
         raise InputError(
-            f"The phenotypes and genotypes share no ID. Phenotypes have {some(labels, 3)}; "
-            f"genotypes have {some(ids, 3)}.{_near_matches(list(labels.unique()), ids, labels)}"
+            f"The phenotypes and the {_origin(ids)} share no ID: {some(labels, 3)} against "
+            f"{some(ids, 3)}.{_near_matches(list(labels.unique()), ids, labels)}"
         )
     return line
 
@@ -111,8 +124,11 @@ def per_record(name: str, values: Any, labels: pd.Index | None, count: int) -> p
     if values is None:
         return None
     labelled = isinstance(values, pd.Series | pd.DataFrame)
-    frame = pd.DataFrame(values if labelled or isinstance(values, dict) else np.asarray(values))
-    frame = frame.infer_objects().rename(columns=str)
+    if isinstance(values, dict):
+        values = values if any(map(np.ndim, values.values())) else [values]
+    elif not labelled:
+        values = np.atleast_1d(values)
+    frame = pd.DataFrame(values).infer_objects().rename(columns=str)
     if not frame.columns.is_unique:
         raise InputError(f"{name} has duplicate column names: {some(frame.columns)}.")
     if labelled and labels is not None and not labels.equals(own := text_labels(frame.index)):
@@ -144,13 +160,13 @@ def _near_matches(strays: list[str], ids: pd.Index | None, labels: pd.Index | No
     if ids is None:
         return ""
 
-    def bare(label: str) -> str:
-        return "".join(filter(str.isalnum, label)).casefold().lstrip("0")
+    def stem(label: str) -> str:
+        return bare(label).lstrip("0")
 
-    free = {bare(label): label for label in ids[~ids.isin(labels)]}
-    pairs = {stray: free[bare(stray)] for stray in strays if bare(stray) in free}
+    free = {stem(label): label for label in ids[~ids.isin(labels)]}
+    pairs = {stray: free[stem(stray)] for stray in strays if stem(stray) in free}
     for stray in [] if pairs else strays[:3]:
-        for close in difflib.get_close_matches(bare(stray), list(free)[:5000], 1, cutoff=0.85):
+        for close in difflib.get_close_matches(stem(stray), list(free)[:5000], 1, cutoff=0.85):
             pairs[stray] = free[close]
     shown = ", ".join(f"{stray!r} ~ {match!r}" for stray, match in list(pairs.items())[:5])
     return f" Near matches, not applied: {shown}." if pairs else ""

@@ -27,7 +27,7 @@ def write_table(frame: pd.DataFrame, path: FilePath) -> None:
     path = Path(path)
     form = path.suffix.lower()
     if form not in (*_SEPARATORS, ".xlsx"):
-        raise InputError(f"{path} must end in .csv, .tsv or .xlsx.")
+        raise InputError(f"{path.name} must end in .csv, .tsv or .xlsx.")
     if frame.index.names != [None] or frame.index.dtype.kind not in "iu":
         frame = frame.reset_index(names=None if any(frame.index.names) else "id")
     with replacing(path) as scratch:

@@ -21,7 +21,7 @@ def test_filter_in_any_coding(frame):
     for genotypes in [read_genotypes(frame), Genotypes.from_frame(FRAME - 1)]:
         kept = genotypes.filter(min_call_rate=0.8, min_maf=0.15)
         assert list(kept.markers) == ["common"]
-        assert "Dropped 1 markers" in kept.history[-1] and "2 more" in kept.history[-1]
+        assert "Dropped 1 markers" in kept.history[-1] and "and 2 markers" in kept.history[-1]
         at_the_limits = genotypes.filter(min_call_rate=0.6, min_maf=0.1)
         assert list(at_the_limits.markers) == ["common", "sparse", "rare"]
 

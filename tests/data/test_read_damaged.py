@@ -3,6 +3,7 @@
 import gzip
 import os
 from contextlib import suppress
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -18,6 +19,9 @@ FILES = {
     "g.hmp.txt": HAPMAP.format(1, "A/G", "AA R", 2, "+/-", "0 --"),
     "g.raw": "FID IID PAT MAT SEX PHENOTYPE m1_A m2_C(/T)\n0 a 0 0 0 -9 0 1\n0 b 0 0 0 -9 2 NA\n",
     "g.vcf": (VCF + "1 5 m A G . . . GT 0/1 1|1\n2 6 . C T . . . GT ./. 0\n").replace(" ", "\t"),
+    "ds.vcf": (VCF + "1 5 m A G . . . GT:DS 0/1:0.9 1|1\n2 6 . C T . . . DS . 1e-2\n").replace(
+        " ", "\t"
+    ),
     "g.ped": "0 a 0 0 0 -9 A A C T\n0 b 0 0 0 -9 A G 0 0\n",
     "g.map": "1 m1 0 5\n1 m2 0 6\n",
     "g.bed": "\x6c\x1b\x01\x02\x03",
@@ -28,6 +32,7 @@ FILES = {
     "kernel.txt": "2\na\t1\t0.5\nb\t0.5\t1\n",
 }
 READERS = {"trial.csv": read_phenotypes, "tassel.txt": read_phenotypes, "kernel.txt": read_kernel}
+READERS["ds.vcf"] = partial(read_genotypes, field="DS")
 PIECES = [bytes([byte]) for byte in b"\t\n\r ,;\"'/|.-0129AN#\0\xff"] + [
     b"",
     b"1e999",

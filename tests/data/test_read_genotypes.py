@@ -2,6 +2,7 @@ import gzip
 import shutil
 import subprocess
 import tracemalloc
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,16 @@ def vcf_text(ids, rows, field="GT"):
         "\t".join(["1", str(j + 1), f"m{j}", ref, alt, ".", ".", ".", field, *calls]) + "\n"
         for j, (ref, alt, calls) in enumerate(rows)
     )
+
+
+def as_bcf(path):
+    from cyvcf2 import VCF, Writer
+
+    writer = Writer(str(path.with_suffix(".bcf")), source := VCF(str(path)), "wb")
+    for record in source:
+        writer.write_record(record)
+    writer.close()
+    return path.with_suffix(".bcf")
 
 
 def save(form, frame, folder):
@@ -414,15 +425,41 @@ def test_the_vcf_specification_files(name, shape, second_line):
     assert np.asarray(genotypes)[1, :2].tolist() == second_line
 
 
-@given(st.lists(st.sampled_from(["0/0", "0|1:7", "1/1:.", "./.", "./1", "1|0"]), min_size=1))
-def test_plain_vcf_calls_agree_with_htslib(tmp_path_factory, calls):
-    import cyvcf2
+@pytest.mark.parametrize(("name", "field"), [("g.vcf", "GT"), ("g.vcf", "DS"), ("g.bcf", "GT")])
+@given(
+    st.lists(st.sampled_from(["0/0", "1/1", "./.", "./1", "1|0", "."]), min_size=1),
+    st.lists(st.sampled_from(["", ":.", ":2", ":0.123", ":.5", ":1.5e-05"]), min_size=1),
+)
+def test_plain_records_agree_with_htslib(tmp_path_factory, name, field, calls, dosages):
+    from cyvcf2 import VCF
 
-    text = vcf_text(map(str, range(len(calls))), [("A", "G", calls)], "GT:DS")
+    cells = ["0/1", *map(str.__add__, calls, cycle(dosages))]
+    text = vcf_text(map(str, range(len(cells))), [("A", "G", cells)], "GT:DS")
     path = write(tmp_path_factory.mktemp("vcf") / "g.vcf", text)
-    [ours] = vcf.plain_sites(path, len(calls), "GT")
-    [theirs] = vcf.htslib_sites(path, cyvcf2.VCF(str(path)), "GT", np.zeros(256, int))
+    path = as_bcf(path) if name == "g.bcf" else path
+    [ours] = vcf.plain_sites(path, VCF(str(path)), field)
+    [theirs] = vcf.htslib_sites(path, VCF(str(path)), field, np.zeros(256, int))
     np.testing.assert_equal(tuple(ours), tuple(theirs))
+
+
+@pytest.mark.parametrize("field", ["GT", "DS"])
+def test_a_bcf_that_is_cut_off_is_refused(field, tmp_path):
+    text = vcf_text("ab", [("A", "G", ["0/1:1", "1/1:2"])] * 3, "GT:DS")
+    path = as_bcf(write(tmp_path / "g.vcf", text))
+    path.write_bytes(gzip.decompress(path.read_bytes())[:-5])
+    with pytest.raises(InputError, match="g.bcf"):
+        read_genotypes(path, field=field)
+
+
+@pytest.mark.skipif(not shutil.which("plink2"), reason="PLINK 2 is not installed")
+@pytest.mark.parametrize("form", ["vcf", "bcf"])
+def test_dosages_that_plink_leaves_out_are_its_calls(form, tmp_path):
+    rows = [("G", "0.25 . 2 1"), ("G", "0 1 2 .")]
+    expected = read_vcf(tmp_path, rows, "DS")
+    command = f"plink2 --vcf g.vcf dosage=DS --threads 1 --export {form} vcf-dosage=DS"
+    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    with pytest.warns(Note, match="Took 5 dosages from GT"):
+        assert_calls(read_genotypes(tmp_path / f"plink2.{form}", field="DS"), expected)
 
 
 @pytest.mark.parametrize("form", ["g.csv", *WITH_ALLELES])

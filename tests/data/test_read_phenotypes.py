@@ -4,12 +4,15 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import needs_r, run_r
 
 from krmmpy import InputError, Note, read_kernel, read_phenotypes
+from krmmpy.data.readers import columns
 from krmmpy.data.readers.phenotypes import find_column
 from krmmpy.data.readers.robjects import read_r_object
-from krmmpy.data.readers.tables import read_cells
+from krmmpy.data.readers.tables import open_table
 
 MAIZE = Path(__file__).parents[3] / "shared" / "data" / "maize"
 IDS = ["007", "7", "1E5", "33-16", "NA", "Müller 2"]
@@ -174,7 +177,7 @@ def test_choosing_columns(saved):
 
 
 def test_cells_are_text(saved):
-    cells = read_cells(saved("Pedigree\nid;sire;dam\n007;0;NA\n\nb;007;\n"))
+    cells = columns.read_columns(open_table(saved("Pedigree\nid;sire;dam\n007;0;NA\n\nb;007;\n")))
     assert cells.to_dict("split") == {
         "index": [3, 5],
         "columns": ["id", "sire", "dam"],
@@ -222,3 +225,49 @@ def test_short_rows_and_cells_of_several_lines(saved):
     assert read_phenotypes(saved("id,y,z\na,1,2\nb,3\nc,4,5\n")).count().tolist() == [3, 2]
     frame = read_phenotypes(saved('id,"y\n(t/ha)",notes\na,1,"wet, lodged\nresown"\nb,2,\n'))
     assert frame["y\n(t/ha)"].tolist() == [1, 2] and frame["notes"].iloc[0] == "wet, lodged\nresown"
+
+
+CELLS = [
+    "1.5",
+    "1,5",
+    "1.234",
+    "1,234",
+    "7",
+    "007",
+    "2e-3",
+    "1.250,5",
+    "NA",
+    "",
+    "inf",
+    "x",
+    "TRUE",
+]
+
+
+@given(
+    st.sampled_from(",;\t "),
+    st.sampled_from(["0.1234567890123456", "0,5", "3"]),
+    st.lists(st.lists(st.sampled_from(CELLS), max_size=4), max_size=3),
+)
+def test_the_quick_parser_agrees_with_reading_row_by_row(tmp_path_factory, sep, usual, rows):
+    rows = [["id", "y", "z"], *[["007", usual, usual]] * 70, *[["NA", *row] for row in rows]]
+    path = tmp_path_factory.mktemp("quick") / "p.csv"
+    path.write_text("\n".join(sep.join(f'"{cell}"' for cell in row) for row in rows))
+
+    def outcome():
+        try:
+            frame = read_phenotypes(path)
+        except InputError as error:
+            return str(error)
+        return frame.to_csv(), frame.attrs
+
+    quick = outcome()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(columns, "_parsed_columns", lambda table, wanted: None)
+        assert quick == outcome()
+
+
+def test_ids_that_look_like_measurements_stay_text(saved):
+    for header, chosen in (("y,Line", None), ("y,tag", "TAG"), (",tag", "tag")):
+        path = saved(f"{header},z\n1,1.10,1.5\n2,1.1,2.5\n")
+        assert list(read_phenotypes(path, id_column=chosen).index) == ["1.10", "1.1"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from krmmpy.data.dosages import DenseDosages, Dosages, PackedDosages
+from krmmpy.data.readers.phenotypes import MISSING_CODES
 from krmmpy.data.readers.spelling import NO_NUMBER, Declared, declaring, number, plain_numbers
 from krmmpy.runtime.compiled import jit
 from krmmpy.runtime.errors import InputError
@@ -27,7 +28,7 @@ def numbers_of(words: list[str], missing: Declared) -> tuple[np.ndarray, np.ndar
     for i in np.flatnonzero(unread):
         word = words[i]
         unread[i] = not (is_missing(word, missing) or _VCF_CALL.fullmatch(word))
-    values[np.isinf(values) | np.isin(values, missing.numbers)] = np.nan
+    values = missing.blanked(np.where(np.isinf(values), np.nan, values))
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32)
     return (narrow if np.array_equal(narrow, values, equal_nan=True) else values), unread
@@ -52,12 +53,7 @@ def settle_numbers(source: str, dosages: Dosages) -> tuple[Dosages, int, str]:
             return replace(dosages, origin=0), 2, "-1/0/1, read as 0/1/2"
         return (dosages, 1, "0/1") if high == 1 else (dosages, 2, "0/1/2")
     assert isinstance(dosages, DenseDosages)
-    whole, inner_low, inner_high = True, np.inf, -np.inf
-    for markers in dosages.marker_spans():
-        block = dosages.values[markers]
-        whole = whole and not (np.abs(block - np.rint(block)) > 0).any()
-        inner_low = block.min(initial=inner_low, where=block > low)
-        inner_high = block.max(initial=inner_high, where=block < high)
+    inner_low, inner_high = _inner_range(dosages)
     if (
         low < 0
         and low % 1 == 0
@@ -72,9 +68,40 @@ def settle_numbers(source: str, dosages: Dosages) -> tuple[Dosages, int, str]:
         return DenseDosages(dosages.values), 2, "dosages from -1 to 1, read as 0 to 2"
     if low < 0 or high > 12:
         return dosages, 2, "numbers, as given"
-    ploidy = 1 if high <= 1 else 2 * int(np.ceil(high / 2 - 0.01))
-    kind = "allele counts" if whole else "fractional dosages"
+    ploidy = 1 if high <= 1 else even_ploidy(high)
+    blocks = (dosages.values[markers] for markers in dosages.marker_spans())
+    fractions = any((np.abs(block - np.rint(block)) > 0).any() for block in blocks)
+    kind = "fractional dosages" if fractions else "allele counts"
     return dosages, ploidy, f"{kind} from 0 to {ploidy}"
+
+
+def _inner_range(dosages: DenseDosages) -> tuple[float, float]:
+    """The second lowest and the second highest value."""
+    summary, low, high = dosages.summary, np.inf, -np.inf
+    for markers in dosages.marker_spans():
+        block = dosages.values[markers]
+        low = block.min(initial=low, where=block > summary.lowest)
+        high = block.max(initial=high, where=block < summary.highest)
+    return low, high
+
+
+def refuse_missing_code(dosages: Dosages) -> None:
+    """For a matrix that no reader has seen: -9 among dosages is no dosage."""
+    low = dosages.summary.lowest
+    if (
+        low in MISSING_CODES
+        and isinstance(dosages, DenseDosages)
+        and _inner_range(dosages)[0] >= -1
+    ):
+        raise InputError(
+            f"The genotypes hold {low:g}, which does not fit their other dosages. If that stands "
+            "for a missing call, replace it with NaN (NA in R)."
+        )
+
+
+def even_ploidy(highest: float) -> int:
+    """The least that fits the highest dosage, which imputation may have overshot a little."""
+    return 2 * int(np.ceil(highest / 2 - 0.01))
 
 
 def _undeclared(source: str, value: float) -> InputError:

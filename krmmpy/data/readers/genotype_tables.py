@@ -28,9 +28,7 @@ def read_table(table: Table, layout: Layout, missing: Declared) -> Genotypes:
     reading = TableReading(table, layout, names, Alleles(missing))
     if (frame := _numeric_calls(table, layout)) is None:
         return reading.read(cell_blocks(table, layout.n_labels))
-    values = frame_numbers(frame)
-    if missing.numbers:
-        values = np.where(np.isin(values, missing.numbers), np.nan, values)
+    values = missing.blanked(frame_numbers(frame))
     assert table.frame is not None
     labels = table.frame.iloc[:, : layout.n_labels - 1].itertuples(name=None)
     reading.labels = [list(map(as_text, row)) for row in labels]

@@ -1,6 +1,7 @@
 """Reading columns of text as numbers, whichever decimal mark the table uses."""
 
 from functools import cached_property
+from itertools import chain, compress, islice
 
 import numpy as np
 import pandas as pd
@@ -28,12 +29,12 @@ class NumberColumns:
         A column with some text is text, unless it is `strict` and either mostly numbers or
         `required` to be numbers: then that is an error.
         """
-        if (
-            self.table.delimiter in (",", "")
-            and (values := plain_numbers(self.cells[column].tolist())) is not None
-        ):
-            return np.where(np.isin(values, self.missing.numbers), np.nan, values)
+        if self.cells[column].dtype.kind == "f":
+            return self.missing.blanked(self.cells[column].to_numpy())
         codes, words = pd.factorize(self.cells[column])
+        plain = plain_numbers(words.tolist())
+        if plain is not None and (self.table.delimiter in (",", "") or "." not in "".join(words)):
+            return self.missing.blanked(plain)[codes]
         readings = number_readings(words.tolist())
         absent = words.str.lower().isin(NO_NUMBER) | words.isin(self.missing.words)
         absent |= np.isin(readings, self.missing.numbers).any(axis=0)
@@ -83,7 +84,7 @@ class NumberColumns:
 
     @cached_property
     def _marks_shown(self) -> list[str]:
-        point, comma = ~np.isnan(
-            number_readings(list(set(self.cells.head(5000).to_numpy().ravel())))
-        )
+        kept = [name in self.cells for name in self.table.header]
+        top = (compress(cells, kept) for _, cells in islice(self.table.rows(), 5000))
+        point, comma = ~np.isnan(number_readings(list(set(chain.from_iterable(top)))))
         return ["."] * bool((point & ~comma).any()) + [","] * bool((comma & ~point).any())

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 from krmmpy.runtime.errors import InputError
 from krmmpy.runtime.files import FilePath
@@ -38,16 +39,12 @@ def parsing(path: FilePath, form: str) -> Iterator[None]:
         raise InputError(f"{path} cannot be read as {form}: {cause}") from error
 
 
-def text_lines(path: Path) -> Iterator[str]:
-    """The lines of a UTF-8 file, which may be compressed."""
+@contextmanager
+def text_file(path: Path) -> Iterator[IO[str]]:
+    """An open UTF-8 file, which may be compressed."""
     try:
         with fileinput.hook_compressed(str(path), "r", encoding="utf-8-sig") as file:
-            for line in iter(partial(file.readline, LONGEST_LINE), ""):
-                if "\0" in line:
-                    raise UnicodeError
-                if len(line) == LONGEST_LINE:
-                    raise InputError(f"{path} has a line of over {LONGEST_LINE:,} characters.")
-                yield line
+            yield file
     except UnicodeError as error:
         raise InputError(
             f"{path} is not text in the UTF-8 encoding. "
@@ -55,3 +52,13 @@ def text_lines(path: Path) -> Iterator[str]:
         ) from error
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} cannot be read: {error}") from error
+
+
+def text_lines(path: Path) -> Iterator[str]:
+    with text_file(path) as file:
+        for line in iter(partial(file.readline, LONGEST_LINE), ""):
+            if "\0" in line:
+                raise UnicodeError
+            if len(line) == LONGEST_LINE:
+                raise InputError(f"{path} has a line of over {LONGEST_LINE:,} characters.")
+            yield line

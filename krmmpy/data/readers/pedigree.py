@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from krmmpy.data.readers.columns import read_columns
 from krmmpy.data.readers.opening import suffix
 from krmmpy.data.readers.spelling import ID_NAMES, NO_NUMBER, Declared, bare
 from krmmpy.data.readers.tables import Table, open_table
@@ -82,11 +83,11 @@ def _three_columns(table: Table) -> pd.DataFrame:
                 table.header_row, table.header = row, cells
             return _by_name(table)
     if table.frame is not None:
-        cells = table.cells()
+        cells = read_columns(table)
         return _three(table, cells.iloc[:, _row_numbers(cells) :], table.header)
     width = max(len(cells) for _, cells in top)
     table.header_row, table.header = 0, [str(i + 1) for i in range(width)]
-    cells = table.cells()
+    cells = read_columns(table)
     first, rest = cells.iloc[0, :3], set(cells.iloc[1:, :3].to_numpy().ravel())
     if table.path is not None and suffix(table.path) == ".fam":
         return _three(table, cells.iloc[:, 1:4], first)
@@ -116,7 +117,7 @@ def _row_numbers(cells: pd.DataFrame) -> int:
 
 def _by_name(table: Table) -> pd.DataFrame:
     """The IDs are in a column that is named like them, or else in the first."""
-    cells = table.cells()
+    cells = read_columns(table)
     names = cells.columns[_row_numbers(cells) :]
     (sire, *_), (dam, *_) = _parent_columns(names)
     ids = next((name for name in names if bare(name) in _ID_NAMES), names[0])

@@ -2,12 +2,13 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from krmmpy.data.readers.columns import read_columns
 from krmmpy.data.readers.numeric import NumberColumns
 from krmmpy.data.readers.spelling import (
     ID_NAMES,
@@ -61,7 +62,8 @@ def read_phenotypes(
     {'007': 4.5, '7': nan}
     """
     table = open_table(source, name)
-    cells, roles = table.cells(), _declared_roles(table)
+    roles = _declared_roles(table)
+    cells = read_columns(table, _never_labels(table, roles, id_column))
     missing, real = Declared(missing), Declared(real)
     if _is_tassel(table) and -999 not in real.numbers:
         missing = Declared([*missing.words, -999])
@@ -77,8 +79,13 @@ def read_phenotypes(
         if values is None:
             columns[column], roles[column] = _factor(table, cells[column], missing), "factor"
             continue
-        if column in strict:
-            _refuse_missing_codes(table, cells[column], values, real)
+        if column in strict and (code := far_code(values, real.numbers)):
+            raise table.fault(
+                cells.index[np.argmax(values == code)],
+                column,
+                f"{code} lies far outside the other values. If it stands for a missing value, give "
+                f"{declaring('missing', str(code))}; if real, {declaring('real', str(code))}.",
+            )
         columns[column], roles[column] = values, roles.get(column, "data")
     frame = pd.DataFrame(columns, ids)
     frame.attrs["roles"] = {column: roles[column] for column in frame}
@@ -117,6 +124,17 @@ def _declared_roles(table: Table) -> dict[str, str]:
         declared = zip(table.header, table.above[-1], strict=False)
         return {name: role.lower() for name, role in declared if role}
     return {}
+
+
+def _never_labels(table: Table, roles: dict[str, str], id_column: str | None) -> set[str]:
+    """The columns that cannot turn out to be the IDs, and are not declared to be factors."""
+    named = [name for name in table.header if name]
+    return {
+        name
+        for name in named[1:]
+        if bare(name) not in (*ID_NAMES, bare(cleaned(str(id_column))))
+        and roles.get(name) != "factor"
+    }
 
 
 def _factor(table: Table, words: pd.Series, missing: Declared) -> pd.Categorical:
@@ -176,18 +194,13 @@ def _id_column(table: Table, cells: pd.DataFrame) -> str:
     return first
 
 
-def _refuse_missing_codes(
-    table: Table, words: pd.Series, values: np.ndarray, real: Declared
-) -> None:
-    codes = [code for code in MISSING_CODES if code not in real.numbers]
+def far_code(values: np.ndarray, real: Collection[float] = ()) -> int | None:
+    """A usual code for a missing value, if it lies far outside the other values."""
+    codes = [code for code in MISSING_CODES if code not in real and (values == code).any()]
+    if not codes:
+        return None
     others = values[~np.isnan(values) & ~np.isin(values, codes)]
     for code in codes:
-        if (values == code).any() and (
-            not others.size or others.min() >= 0 or others.min() - code > np.ptp(others) / 2
-        ):
-            raise table.fault(
-                words.index[np.argmax(values == code)],
-                str(words.name),
-                f"{code} lies far outside the other values. If it stands for a missing value, give "
-                f"{declaring('missing', str(code))}; if real, {declaring('real', str(code))}.",
-            )
+        if not others.size or others.min() >= 0 or others.min() - code > np.ptp(others) / 2:
+            return code
+    return None

@@ -101,6 +101,10 @@ class Declared:
         self.words = {as_text(value).strip() for value in (values if several else [values])}
         self.numbers = [value for value in map(number, self.words) if value == value]
 
+    def blanked(self, values: np.ndarray) -> np.ndarray:
+        """With NaN in the place of these numbers."""
+        return np.where(np.isin(values, self.numbers), np.nan, values) if self.numbers else values
+
 
 def declaring(flag: str, value: str) -> str:
     """Both spellings of an option, for a message."""

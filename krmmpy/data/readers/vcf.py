@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +10,12 @@ import numpy as np
 from krmmpy.data.dosages import store_dosages
 from krmmpy.data.genotypes import Genotypes
 from krmmpy.data.readers.assembly import MARKERS, Stack, finish, marker_map
+from krmmpy.data.readers.calls import even_ploidy
 from krmmpy.data.readers.cells import BLOCK_CELLS, batches
 from krmmpy.data.readers.opening import parsing
 from krmmpy.data.readers.spelling import normalised
-from krmmpy.data.readers.vcf_sites import NotPlain, Site, htslib_sites, plain_sites
+from krmmpy.data.readers.vcf_htslib import MAX_PLOIDY, htslib_sites
+from krmmpy.data.readers.vcf_plain import NotPlain, Site, plain_sites
 from krmmpy.runtime.errors import InputError, require
 from krmmpy.runtime.progress import task
 
@@ -24,28 +26,30 @@ def read_vcf(path: Path, field: str) -> Genotypes:
     """Copies of ALT at the sites with two alleles, from the field GT or DS."""
     cyvcf2 = require("cyvcf2", "Reading VCF")
     cyvcf2.cyvcf2.set_htslib_log_level(0)  # it would warn of each undeclared tag
-    with parsing(path, "VCF"), closing(cyvcf2.VCF(str(path.resolve()))) as file:
-        ids = list(map(normalised, file.samples))
-        if not ids:
-            raise InputError(f"{path} has no samples.")
-        tally = np.zeros(256, np.int64)
-        try:
-            return _gather(path, ids, field, plain_sites(path, len(ids), field), tally)
-        except NotPlain:
-            pass
-        return _gather(path, ids, field, htslib_sites(path, file, field, tally), tally)
+    tally = np.zeros(MAX_PLOIDY + 1, np.int64)
+    with parsing(path, "VCF"):
+        with suppress(NotPlain), closing(cyvcf2.VCF(str(path.resolve()))) as file:
+            return _gather(path, file.samples, field, plain_sites(path, file, field), tally)
+        with closing(cyvcf2.VCF(str(path.resolve()))) as file:
+            return _gather(path, file.samples, field, htslib_sites(path, file, field, tally), tally)
 
 
 def _gather(
-    path: Path, ids: list[str], field: str, sites: Iterator[Site], calls_by_ploidy: np.ndarray
+    path: Path, samples: list[str], field: str, sites: Iterator[Site], calls_by_ploidy: np.ndarray
 ) -> Genotypes:
+    if not (ids := list(map(normalised, samples))):
+        raise InputError(f"{path} has no samples.")
+    from_calls, highest = 0, 0.0
     stack, skipped = Stack(MARKERS), Counter[str]()
     described: list[tuple[str, str, int, str, str]] = []
     ploidies: list[int] = []
     with task("Reading genotypes") as advance:
         for block in batches(_usable(sites, field, skipped), max(BLOCK_CELLS // len(ids), 1)):
             ploidies.append(ploidy := max(site.ploidy for site in block))
-            stack.add(np.array([_scaled(site.copies, site.ploidy, ploidy) for site in block]))
+            stack.add(values := np.array([_scaled(s.copies, s.ploidy, ploidy) for s in block]))
+            if field == "DS":
+                from_calls += sum(site.from_calls for site in block)
+                highest = np.fmax.reduce(values, axis=None, initial=highest)
             described += [site[:5] for site in block]
             advance(len(block))
     history = [f"Skipped {count} sites {reason}." for reason, count in skipped.items()]
@@ -61,9 +65,9 @@ def _gather(
         f"Scaled {calls_by_ploidy[own]} calls of ploidy {own} to the ploidy of {ploidy}."
         for own in np.flatnonzero(calls_by_ploidy)
     ]
-    dosages = stack.joined()
-    if field == "DS":
-        ploidy = max(ploidy, 2 * int(np.ceil(dosages.summary.highest / 2 - 0.01)))
+    if from_calls:
+        history.append(f"Took {from_calls} dosages from GT, where the file gives no DS.")
+    dosages, ploidy = stack.joined(), max(ploidy, even_ploidy(highest))
     names, chrom, pos, ref, alt = zip(*described, strict=True)
     markers = marker_map(chrom, pos, ["" if a in (".", *_ANY_OTHER) else a for a in alt], ref)
     coding = f"VCF {field} of ploidy {ploidy}, counting ALT"

@@ -1,0 +1,108 @@
+"""Any VCF or BCF file's records, one by one, through htslib."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from krmmpy.data.readers.vcf_plain import NO_CALLS, Site, is_binary, text_records, unzipped
+from krmmpy.runtime.compiled import jit
+from krmmpy.runtime.errors import InputError, some
+
+MAX_PLOIDY = 255
+_PADDING = -2  # after the last allele of a call that is shorter than others at its site
+
+
+def htslib_sites(path: Path, file: Any, field: str, tally: np.ndarray) -> Iterator[Site]:
+    """`file` is an open cyvcf2.VCF. `tally` counts the calls by their own ploidy."""
+    place, n_records = "the header", _survey(path, file)
+    try:
+        for record in islice(file, n_records):
+            if not record.FORMAT or "GT" in record.FORMAT[1:]:  # htslib may exit on a late GT
+                raise ValueError("a record without samples, or whose GT is not first")
+            if len(record.ALT) > 1 or not {"GT", field} & set(record.FORMAT):
+                site = Site.of(record, NO_CALLS)
+            else:
+                site = _calls(record, tally) if field == "GT" else _dosages(record)
+            place = f"{site.chrom}:{site.pos}"
+            yield site
+    except Exception as error:  # cyvcf2 raises nothing more specific
+        raise InputError(f"{path}: the record after {place} is malformed or cut off.") from error
+
+
+def _survey(path: Path, file: Any) -> int | None:
+    """Count a text file's records, and declare their contigs.
+
+    cyvcf2 overlooks a parsing error in the first record of an undeclared contig, and crashes.
+    """
+    with unzipped(path) as stream:
+        if is_binary(stream):
+            return None
+        counts = Counter(line[:1000].split(b"\t", 1)[0].decode() for line in text_records(stream))
+    for contig in counts.keys() - _contigs(file):
+        with suppress(Exception):
+            file.add_to_header(f"##contig=<ID={contig}>")
+    if invalid := counts.keys() - _contigs(file):
+        raise InputError(f"{path} has rows that start with no valid contig: {some(invalid, 2)}.")
+    return counts.total()
+
+
+def _contigs(file: Any) -> set[str]:
+    return {entry["ID"] for entry in file.header_iter() if entry.type == "CONTIG"}
+
+
+def _dosages(record: Any) -> Site:
+    """DS, and the call where DS is left out, as PLINK does with dosages that are whole."""
+    values = record.format("DS") if "DS" in record.FORMAT else None
+    if values is None:
+        copies = np.full(len(record.gt_types), np.nan, np.float32)
+    elif values.dtype.kind in "SU":  # the header does not declare it
+        copies = np.where(np.isin(values.astype(str), [".", ""]), "nan", values).astype(np.float32)
+    else:
+        copies = np.where(values[:, 0] < 0, np.nan, values[:, 0])
+    if np.isinf(copies).any():
+        raise ValueError("an infinite dosage")
+    absent = np.flatnonzero(np.isnan(copies))
+    if not absent.size or "GT" not in record.FORMAT:
+        return Site.of(record, copies)
+    alleles = _alleles(record)[absent, :-1]
+    called = (alleles != -1).all(axis=1) & (alleles[:, 0] != _PADDING)
+    copies[absent[called]] = (alleles[called] == 1).sum(axis=1)
+    return Site.of(record, copies)._replace(from_calls=called.sum())
+
+
+def _alleles(record: Any) -> np.ndarray:
+    calls = record.genotype.array()
+    if calls.shape[1] > MAX_PLOIDY + 1 or calls.max() > 1:
+        raise ValueError("a call with alleles that its site lacks")
+    return calls
+
+
+def _calls(record: Any, tally: np.ndarray) -> Site:
+    """Copies of ALT at the site's highest ploidy; a haploid call is a homozygous one."""
+    calls = _alleles(record)
+    copies, ploidy = np.empty(len(calls), np.float32), max(calls.shape[1] - 1, 2)
+    _count_alt(calls, ploidy, copies, tally)
+    return Site.of(record, copies)._replace(ploidy=ploidy)
+
+
+@jit
+def _count_alt(calls: np.ndarray, ploidy: int, values: np.ndarray, tally: np.ndarray) -> None:
+    """Each row of `calls` has a sample's alleles, then its phasing. A half call is missing."""
+    for i in range(values.size):
+        copies = alleles = 0
+        missing = False
+        for k in range(calls.shape[1] - 1):
+            allele = calls[i, k]
+            copies += allele == 1
+            alleles += allele != _PADDING
+            missing |= allele == -1
+        if missing or not alleles:
+            values[i] = np.nan
+        else:
+            values[i] = copies if alleles == ploidy else copies * ploidy / alleles
+            tally[alleles] += 1
