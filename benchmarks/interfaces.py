@@ -156,6 +156,8 @@ def show(heading: list[str], rows: dict[str, list[float]]) -> None:
 def sweep(folders: list[Path]) -> None:
     names = [name for name in MODELS if not ("samplers" in SKIPPED and samples(name))]
     chosen = [(name, kind) for name in names for kind in FILES if wanted(f"{name}, {kind}")]
+    if not chosen:
+        return
     # A first round on a few lines loads the compiled code.
     every = [write_inputs(Path("warm").absolute(), 60, 100), *folders]
     jobs = [(name, folder / FILES[kind]) for folder in every for name, kind in chosen]
@@ -163,9 +165,8 @@ def sweep(folders: list[Path]) -> None:
     if "python" not in SKIPPED:
         parts["python"] = [python_steps(*job) for job in jobs]
     if "commands" not in SKIPPED:
-        cold = 1 if parts else len(chosen)
-        timed = jobs[:cold] + jobs[len(chosen) :]
-        parts["commands"] = [command_steps(*job) for job in timed]
+        warming = 1 if parts else len(chosen)  # after Python's round, only imports are left
+        parts["commands"] = [command_steps(*job) for job in jobs[:warming] + jobs[len(chosen) :]]
     if "r" not in SKIPPED and shutil.which("Rscript"):
         parts["r"] = r_steps(jobs)
     if not parts:
@@ -181,12 +182,16 @@ def sweep(folders: list[Path]) -> None:
 def processes(folder: Path) -> None:
     """GBLUP's commands from start to exit, and then with nothing compiled, one after another."""
     every, rows = [["--help"], *commands("gblup", folder / FILES["missing"])], {}
-    for part, label in (("start", "warm"), ("cold", "first run")):
-        if part == "cold":
-            os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
-        if part not in SKIPPED:
-            whole = [[sys.executable, "-m", "krmmpy", *words] for words in every]
-            rows[label] = [run_measured(words, Path.cwd())[0] for words in whole]
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+
+    def seconds(words: list[str]) -> float:
+        return run_measured([sys.executable, "-m", "krmmpy", *words], Path.cwd())[0]
+
+    if "start" not in SKIPPED:
+        rows["warm"] = [min(seconds(words), seconds(words)) for words in every]
+    if "cold" not in SKIPPED:
+        os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
+        rows["first run"] = list(map(seconds, every))
     if rows:
         show([f"A process at {folder.name}, ms", *(f"`{words[0]}`" for words in every)], rows)
 
@@ -196,6 +201,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         sizes = setting("sizes", "330x1700,1300x6500").split(",")
         inputs = [write_inputs(Path(scratch, size), *map(int, size.split("x"))) for size in sizes]
-        if any(map(wanted, (f"{name}, {kind}" for name in MODELS for kind in FILES))):
-            sweep(inputs)
+        sweep(inputs)
         processes(inputs[0])

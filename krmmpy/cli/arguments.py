@@ -2,7 +2,7 @@
 
 import ast
 import secrets
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 Given = Mapping[str, Any]
 
 
-def study_from(given: Given) -> "Study":
+def study_from(given: Given, set_aside: Sequence[str] = ()) -> "Study":
     from krmmpy.workflow.study import read_study
 
     files = ("geno", "pheno", "pedigree", "kernel_file")
-    reading = {key: given.get(key) and Path(given[key]) for key in files}
+    reading: dict[str, Any] = {key: given.get(key) and Path(given[key]) for key in files}
     reading |= {key: given.get(key) or () for key in ("traits", "environments")}
-    study = read_study(**reading, **options.values(options.STUDY, given))
+    study = read_study(**reading, **options.values(options.STUDY, given), set_aside=set_aside)
     if study.relationships:
         say(f"Read {len(study.ids):,} lines, with {study.relationships}.")
         return study

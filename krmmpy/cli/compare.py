@@ -84,12 +84,12 @@ def compare(
     supplied = pedigree or kernel_file
     usual = ["gblup" if supplied else USUAL_MODELS, *["trial"] * bool(environments)]
     named = _models(models or usual, arguments.read_settings(settings), seed)
+    if not environments and "trial" in map(str.lower, named):
+        raise InputError("--model trial needs --environment, to name its column.")
     if supplied:
         named = {label: arguments.with_relationships(model) for label, model in named.items()}
     with staged(out, supersedes=TABLES) as scratch, arguments.workers_from(given):
-        # As factors, these columns are not taken for traits.
-        labels = [name for name in (by, *(true_columns or ())) if name]
-        study = arguments.study_from(given | {"factors": [*(given["factors"] or ()), *labels]})
+        study = arguments.study_from(given, [name for name in (by, *(true_columns or ())) if name])
         with collecting() as notes:
             data = _arguments(study, given)
             try:
@@ -106,6 +106,8 @@ def compare(
 
 def _check(given: Given, out: Path) -> None:
     cv, read = given["cv"], SCHEMES[given["cv"]]
+    if cv in ("environment", "cv2") and not given["environments"]:
+        raise InputError(f"--cv {cv} needs --environment, to name its column.")
     for name in ("folds", "repeats", "by", "split_lines"):
         if given[name] and name not in read:
             raise InputError(f"--cv {cv} has no use for --{name.replace('_', '-')}.")
@@ -133,12 +135,13 @@ def _models(listed: list[str], settings: dict[str, Any], seed: int | None) -> di
 
 def _arguments(study: "Study", given: Given) -> dict[str, Any]:
     """The data and the scheme, as `compare` takes them."""
+    import pandas as pd
+
     from krmmpy.data.readers.phenotypes import find_column
     from krmmpy.workflow.study import columns
 
     frame, names = study.phenotypes, [trait.name for trait in study.traits]
     by = frame[find_column(frame, given["by"])] if given["by"] else None
-    effects = columns(frame, [*(given["fixed"] or ()), *(given["factors"] or ())])
     first, true = study.traits[0], columns(frame, given["true_columns"] or ())
     if true and len(true) != len(names):
         raise InputError(f"Give one --true-column for each of {some(names)}, in the same order.")
@@ -147,14 +150,13 @@ def _arguments(study: "Study", given: Given) -> dict[str, Any]:
         _usable(study) if study.every_trait else names,
         arguments.lower_traits(study, given),
     )
-    fixed = first.fixed.filter(dict.fromkeys(effects)) if first.fixed is not None else None
     return {
         "X": study.X,
         "y": frame[usable],
         "cv": _scheme(given, by),
         "environment": first.environment,
-        "fixed": fixed if effects else None,
-        "sample_weight": frame[names].assign(**weights) if weights else None,
+        "fixed": first.fixed,
+        "sample_weight": pd.DataFrame(weights, frame.index) if weights else None,
         "true_values": frame[true].set_axis(names, axis=1) if true else None,
         "lower_is_better": [name for name in lower if name in usable],
         "top": given["top"],

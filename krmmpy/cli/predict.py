@@ -8,14 +8,15 @@ import typer
 from krmmpy.cli import options
 from krmmpy.cli.options import option
 from krmmpy.cli.terminal import show
-from krmmpy.runtime.errors import InputError
-from krmmpy.runtime.files import protect_inputs
+from krmmpy.runtime.errors import InputError, some
+from krmmpy.runtime.files import matching, protect_inputs
+from krmmpy.workflow.layout import MODEL, each_trait
 
 
 @options.also_taking(options.GENOTYPE_FORMAT)
 def predict(
     context: typer.Context,
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model: a .krmm file.")],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A .krmm file, or its folder.")],
     geno: options.Geno,
     out: options.Table,
     conditions: Annotated[
@@ -34,6 +35,7 @@ def predict(
     from krmmpy.workflow.lines import read_lines
     from krmmpy.workflow.storage import load
 
+    model = _model_in(model) if model.is_dir() else model
     protect_inputs([out], [model, geno, conditions])
     fitted = load(model)
     if not isinstance(fitted, GenomicModel) or not hasattr(fitted.panel_, "map"):
@@ -46,6 +48,9 @@ def predict(
     reading = options.values(options.GENOTYPE_FORMAT, context.params)
     genotypes = read_lines(geno, markers=fitted.panel_.names, **reading)
     fixed = None if conditions is None else read_phenotypes(conditions)
+    if fixed is not None and not fixed.index.is_unique:
+        twice = some(fixed.index[fixed.index.duplicated()].unique())
+        raise InputError(f"--conditions takes one row for each line, but has several for {twice}.")
     try:
         table = fitted.rank(genotypes, fixed=fixed, lower_is_better=lower_is_better)
     except InputError:
@@ -55,3 +60,10 @@ def predict(
         raise InputError(f"{model} cannot predict, and may be damaged ({error!r}).") from error
     write_table(table, out)
     show(f"Ranked {len(table):,} lines in {out}. The best are {', '.join(table['id'][:5])}.")
+
+
+def _model_in(folder: Path) -> Path:
+    found = matching(folder, each_trait(MODEL))
+    if len(found) != 1:
+        raise InputError(f"Name one model: {folder} holds {some(found) or 'none'}.")
+    return found[0]

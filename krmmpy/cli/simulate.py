@@ -7,7 +7,6 @@ from typing import Annotated
 from krmmpy.cli import options
 from krmmpy.cli.options import option
 from krmmpy.cli.terminal import show
-from krmmpy.runtime import progress
 from krmmpy.runtime.errors import InputError, some
 from krmmpy.runtime.files import matching, staged
 
@@ -41,10 +40,9 @@ def simulate(
     protect_real_data(out, SIMULATED)
     sizes = {"n_train": n_train, "n_test": n_test, "n_markers": n_markers}
     with staged(out, supersedes=SIMULATED) as scratch:
-        with progress.task("Simulating"):
-            result = scenarios.simulate(
-                scenario, seed=seed, n_qtl=n_qtl, heritability=heritability, **sizes
-            )
+        result = scenarios.simulate(
+            scenario, seed=seed, n_qtl=n_qtl, heritability=heritability, **sizes
+        )
         paths = result.write(scratch, formats or ("csv", "plink"), trait=TRAIT)
     show(
         f"Simulated {result.scenario} with seed {result.population.seed}; the trait is {TRAIT}.",

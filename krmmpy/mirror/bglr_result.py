@@ -9,7 +9,7 @@ import pandas as pd
 from krmmpy.data.genotypes import text_labels
 from krmmpy.kernels.coding import Coding, Design
 from krmmpy.mirror.bglr_draws import Layout, Recorder
-from krmmpy.mirror.bglr_terms import Element, covariates, finite_matrix
+from krmmpy.mirror.bglr_terms import Element, covariates, finite_matrix, named_terms
 from krmmpy.mirror.result import RList
 from krmmpy.models.inputs import MarkerLines
 from krmmpy.runtime.errors import InputError, some
@@ -28,9 +28,7 @@ class BGLRFit(RList):
         """
         if newdata is None:
             return self["yHat"]
-        terms = self["ETA"]
-        if not isinstance(terms, Mapping):
-            terms = {str(k): term for k, term in enumerate(terms, 1)}
+        terms: dict[str, Any] = named_terms(self["ETA"])
         if not isinstance(newdata, Mapping):
             listed = newdata if isinstance(newdata, list | tuple) else [newdata]
             newdata = dict(zip(terms, listed, strict=True)) if len(listed) == len(terms) else {}

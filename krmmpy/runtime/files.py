@@ -90,7 +90,7 @@ def _remove_if_empty(folders: Iterable[Path]) -> None:
 
 
 def matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
-    return [path for pattern in patterns for path in folder.glob(pattern)]
+    return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
 
 
 def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:

@@ -3,11 +3,17 @@
 import re
 from pathlib import Path
 
+
+def each_trait(name: str) -> tuple[str, str]:
+    """The patterns of a file that a fit writes for its one trait, or for each of several."""
+    return name, f"traits/*/{name}"
+
+
 REPORT = "report.html"
 
 # Of a fit.
 PREDICTIONS, MODEL, OVERVIEW = "predictions.csv", "model.krmm", "all-traits.csv"
-RESULTS = (PREDICTIONS, MODEL, REPORT, OVERVIEW, f"traits/*/{PREDICTIONS}", f"traits/*/{MODEL}")
+RESULTS = (REPORT, OVERVIEW, *each_trait(PREDICTIONS), *each_trait(MODEL))
 
 # Of a comparison.
 SCORES, CHECKPOINT = "scores.csv", "unfinished.sqlite"

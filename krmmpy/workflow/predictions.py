@@ -11,7 +11,8 @@ import pandas as pd
 
 from krmmpy.data.readers.phenotypes import MISSING_CODES, find_column, read_phenotypes
 from krmmpy.runtime.errors import InputError, some
-from krmmpy.workflow.layout import MODEL, PREDICTIONS
+from krmmpy.runtime.files import matching
+from krmmpy.workflow.layout import MODEL, PREDICTIONS, each_trait
 from krmmpy.workflow.storage import saved_trait
 
 
@@ -50,7 +51,7 @@ def _read(source: Any, column: str) -> list[tuple[str, Predictions]]:
         )
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     if path and path.is_dir():
-        files = [*path.glob(PREDICTIONS), *sorted(path.glob(f"traits/*/{PREDICTIONS}"))]
+        files = matching(path, each_trait(PREDICTIONS))
         if not files:
             raise InputError(f"{path} has no {PREDICTIONS}. Give the --out folder of krmmpy fit.")
         return [trait for file in files for trait in _read(file, column)]

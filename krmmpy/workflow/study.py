@@ -82,6 +82,7 @@ def read_study(
     factors: Sequence[str] = (),
     precision_columns: Sequence[str] = (),
     se_columns: Sequence[str] = (),
+    set_aside: Sequence[str] = (),
     id_column: str | None = None,
     missing: Sequence[str] = (),
     real: Sequence[str] = (),
@@ -90,6 +91,7 @@ def read_study(
 ) -> Study:
     """Read the files. The phenotypes come first, so that a misspelt column fails at once.
 
+    `set_aside` names columns that are neither traits nor effects, such as a scheme's families.
     `genotype_options` are those of `read_lines`.
     """
     source = geno or pedigree or kernel_file
@@ -107,9 +109,13 @@ def read_study(
         frame = read(traits=None if every or not traits else used)
         places = columns(frame, environments)
         environment = _environment(frame[places]) if places else None
-        effects = _fixed_effects(frame, columns(frame, fixed), columns(frame, factors), places)
+        aside, slopes, levels = (columns(frame, names) for names in (set_aside, fixed, factors))
+        effects = _fixed_effects(
+            frame, [name for name in slopes + levels if name not in places], levels
+        )
+        _suggest_effects(frame.drop(columns=[*slopes, *levels, *places, *aside]))
         precisions, errors = columns(frame, precision_columns), columns(frame, se_columns)
-        taken = [*([] if effects is None else effects), *precisions, *errors, *places]
+        taken = [*slopes, *levels, *precisions, *errors, *places, *aside]
         names = _trait_names(frame, [] if every else columns(frame, traits), taken, every)
         X = None if geno is None else read_lines(geno, ids=frame.index, **genotype_options)
         X, relationships = _related(X, pedigree, kernel_file)
@@ -175,14 +181,18 @@ def _differs_within_lines(column: pd.Series) -> bool:
     return not is_numeric_dtype(column) and column.groupby(level=0).nunique().max() > 1
 
 
+def _suggest_effects(unused: pd.DataFrame) -> None:
+    if likely := [
+        n for n in unused if _is_covariate(unused, n) or _differs_within_lines(unused[n])
+    ]:
+        note(f"The columns {some(likely)} look like fixed effects. To fit one, give --fixed.")
+
+
 def _fixed_effects(
-    frame: pd.DataFrame, fixed: list[str], factors: list[str], environments: list[str]
+    frame: pd.DataFrame, names: list[str], factors: list[str]
 ) -> pd.DataFrame | None:
-    names = [name for name in dict.fromkeys(fixed + factors) if name not in environments]
-    others = frame.columns.difference(names + environments, sort=False)
-    if unused := [n for n in others if _is_covariate(frame, n) or _differs_within_lines(frame[n])]:
-        note(f"The columns {some(unused)} look like fixed effects. To fit one, give --fixed.")
-    effects = frame[names].astype({name: "category" for name in factors if name in names})
+    effects = frame[list(dict.fromkeys(names))]
+    effects = effects.astype({name: "category" for name in factors if name in names})
     for name, column in effects.items():
         if (
             is_numeric_dtype(column)

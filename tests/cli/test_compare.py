@@ -42,7 +42,8 @@ def test_columns_of_the_scheme_are_no_traits_and_text_stays_text(krmmpy, trial):
     pheno["family"], pheno["truth"] = np.repeat(["=1+1", "B"], 25), pheno.iloc[:, 0]
     pheno.assign(year=np.repeat([2020, 2021], 25)).to_csv("pheno.csv")
     for scheme in ("family --by family --factor year", "given --by family --factor year"):
-        krmmpy(f"{COMPARE} --trait all --model gblup,svr --true-column truth --cv {scheme}")
+        said = krmmpy(f"{COMPARE} --trait all --model gblup,svr --true-column truth --cv {scheme}")
+        assert "is left out" not in said.err
         scores = pd.read_csv("out/scores.csv")
         assert set(scores["split"]) == {"'=1+1", "B"} and scores["trait"].nunique() == 1
         np.testing.assert_allclose(scores["accuracy"], scores["ability"])
@@ -83,6 +84,10 @@ def test_a_stopped_run_resumes(krmmpy, trial, monkeypatch):
         ("--cv family", "needs --by"),
         ("--by site", "no use for --by"),
         ("--cv cv2", "--environment"),
+        ("--cv environment --by year", "needs --environment"),
+        ("--model trial", "needs --environment"),
+        ("--lower-for height", "not being fitted"),
+        ("--jobs 0", "n_jobs must be"),
         ("--cv given --by year", "--split-lines"),
         ("--cv forward --by year", "no split has"),
         ("--environment place", "place"),

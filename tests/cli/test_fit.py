@@ -182,3 +182,14 @@ def test_maize_gives_rrblups_answer(krmmpy):
     assert list(table()["id"][:3]) == ["CML258", "SC55", "GT112"]
     assert round(model.variance_components_["residual"], 2) == 105.71
     assert round(model.h2_, 2) == 0.72
+
+
+def test_predict_finds_the_model_in_a_folder(krmmpy, trial):
+    fit = "fit --geno geno.csv --pheno pheno.csv --folds 0 --fixed site --out out --trait"
+    predict = "predict out --geno geno.csv --out new.csv"
+    krmmpy(f"{fit} yield")
+    krmmpy(predict)
+    assert Path("new.csv").read_bytes() == Path("out/predictions.csv").read_bytes()
+    assert "one row for each line" in krmmpy(f"{predict} --conditions pheno.csv", status=2).err
+    krmmpy(f"{fit} yield,height")
+    assert "Name one model" in krmmpy(predict, status=2).err

@@ -15,7 +15,8 @@ from support import needs_r, population
 
 import krmmpy as kp
 from krmmpy.cli.main import run
-from krmmpy.evaluate.folds import assign_folds, out_of_fold, sharing_products
+from krmmpy.evaluate.folds import assign_folds, out_of_fold
+from krmmpy.evaluate.holdout import sharing_products
 from krmmpy.runtime.compiled import blas, thread_count
 from krmmpy.runtime.errors import note
 from krmmpy.runtime.parallel import parallel_map, using_scheduler

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from support import population
 
 import krmmpy as kp
-from krmmpy.evaluate.folds import assign_folds, out_of_fold, sharing_products
+from krmmpy.evaluate.folds import assign_folds, out_of_fold
+from krmmpy.evaluate.holdout import sharing_products
 
 
 @given(st.sets(st.text("ab07", max_size=4), min_size=2), st.integers(2, 9), st.integers(0, 99))
