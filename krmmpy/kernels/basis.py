@@ -1,11 +1,12 @@
 """Named kernels between any lines and a fixed set of reference lines."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from krmmpy.data.dosages import Dosages
-from krmmpy.kernels.coding import Coding
+from krmmpy.kernels.coding import Coding, Design
 from krmmpy.kernels.functions import Kernel
 from krmmpy.kernels.pairs import Pairs, SelfPairs
 from krmmpy.runtime.storable import storable
@@ -24,10 +25,14 @@ class MarkerBasis:
     kernels: dict[str, Kernel]
     means: dict[str, np.ndarray] = field(default_factory=dict)  # by reference line; set by `among`
 
+    @property
+    def names(self) -> list[str]:
+        return list(self.kernels)
+
     def among(self, pairs: Pairs | None = None) -> dict[str, np.ndarray]:
         """New matrices among the reference lines. `pairs` may hold work already done on them."""
         pairs = pairs or Pairs(self.coding, self.lines)
-        matrices = {name: kernel(pairs) for name, kernel in self.kernels.items()}
+        matrices = self._evaluate(pairs)
         for name, matrix in matrices.items():
             if self.kernels[name].kind != "linear":
                 self.means[name] = means = matrix.mean(axis=1)
@@ -40,13 +45,43 @@ class MarkerBasis:
         """Each kernel's lines × reference matrix and, if asked, the lines' own variances."""
         pairs, selves = Pairs(self.coding, lines, self.lines), SelfPairs(self.coding, lines)
         result = {}
-        for name, kernel in self.kernels.items():
-            matrix, own = kernel(pairs), kernel(selves) if diagonal else None
+        for name, matrix in self._evaluate(pairs).items():
+            own = self.kernels[name](selves) if diagonal else None
             if name in self.means:
                 _centre(matrix, means := matrix.mean(axis=1), self.means[name])
                 own = None if own is None else own - 2 * means + self.means[name].mean()
             result[name] = matrix, own
         return result
+
+    def times(self, lines: Dosages, dual: np.ndarray) -> list[np.ndarray]:
+        """Each matrix of `against` × dual. A linear kernel needs no matrix for this."""
+        nonlinear = {name: k for name, k in self.kernels.items() if k.kind != "linear"}
+        matrices = replace(self, kernels=nonlinear).against(lines, False)
+
+        def by_markers(coding: Coding) -> np.ndarray:
+            return Design(lines, coding) @ Design(self.lines, coding).project(dual)
+
+        return [
+            matrices[name][0] @ dual if name in matrices else by_markers(k.coding or self.coding)
+            for name, k in self.kernels.items()
+        ]
+
+    def positions(self, lines: Dosages) -> np.ndarray:
+        """Which reference line each line is, or -1."""
+        # Fingerprints are of the stored codes, whose meaning depends on the store and its origin.
+        if getattr(lines, "origin", None) != getattr(self.lines, "origin", None):
+            return np.full(lines.shape[0], -1)
+        return np.array([self._rows.get(key, -1) for key in lines.fingerprints().tolist()])
+
+    @cached_property
+    def _rows(self) -> dict[int, int]:
+        return {key: row for row, key in enumerate(self.lines.fingerprints().tolist())}
+
+    def _evaluate(self, pairs: Pairs) -> dict[str, np.ndarray]:
+        # Linear kernels come last, to copy the products that another kernel has left in `pairs`.
+        order = sorted(self.kernels, key=lambda name: self.kernels[name].kind == "linear")
+        matrices = {name: self.kernels[name](pairs) for name in order}
+        return {name: matrices[name] for name in self.kernels}
 
 
 def _centre(matrix: np.ndarray, row_means: np.ndarray, reference_means: np.ndarray) -> None:
@@ -69,6 +104,10 @@ class SuppliedBasis:
 
     matrices: dict[str, np.ndarray]
 
+    @property
+    def names(self) -> list[str]:
+        return list(self.matrices)
+
     def among(self) -> dict[str, np.ndarray]:
         return {name: np.array(matrix, order="C") for name, matrix in self.matrices.items()}
 
@@ -76,5 +115,9 @@ class SuppliedBasis:
         self, rows: KernelRows, diagonal: bool
     ) -> dict[str, tuple[np.ndarray, np.ndarray | None]]:
         return {
-            name: (np.array(rows.matrices[name]), rows.diagonals[name]) for name in self.matrices
+            name: (np.array(rows.matrices[name], order="C"), rows.diagonals[name])
+            for name in self.matrices
         }
+
+    def times(self, rows: KernelRows, dual: np.ndarray) -> list[np.ndarray]:
+        return [rows.matrices[name] @ dual for name in self.matrices]

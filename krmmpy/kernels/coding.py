@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import DTypeLike
 
-from krmmpy.data.dosages import Dosages, PackedDosages
+from krmmpy.data.dosages import DenseDosages, Dosages, PackedDosages
 from krmmpy.kernels import lookup
 from krmmpy.runtime.errors import InputError
 from krmmpy.runtime.storable import storable
@@ -72,7 +72,9 @@ class Coding:
         """Code a markers × lines block of dosages in place."""
         curve = None
         if self.bend is not None and self.mean_het is not None:
-            curve = 1 - np.abs(block - self.heterozygote) - self.mean_het[markers, None]
+            curve = block - self.heterozygote
+            np.subtract(1, np.abs(curve, out=curve), out=curve)
+            curve -= self.mean_het[markers, None]
             curve *= self.bend[markers, None]
         block -= self.mean[markers, None]
         block *= self.slope[markers, None]
@@ -116,15 +118,33 @@ class Design:
             return lookup.multiply(self.dosages, self.levels(), effects)
         total = np.zeros((self.shape[0], *effects.shape[1:]), effects.dtype)
         for markers in self.dosages.marker_spans():
-            total += self.block(markers, effects.dtype).T @ effects[markers]
+            total += self._dense_product(markers, effects[markers])
         return total
 
     def project(self, values: np.ndarray) -> np.ndarray:
         """The transposed product: each marker's sum of covariate × the lines' values."""
         if isinstance(self.dosages, PackedDosages):
             return lookup.project(self.dosages, self.levels(), values)
-        spans = self.dosages.marker_spans()
-        return np.concatenate([self.block(markers, values.dtype) @ values for markers in spans])
+        parts = [self._dense_projection(markers, values) for markers in self.dosages.marker_spans()]
+        return np.concatenate(parts, dtype=values.dtype)
+
+    # Additive codes are applied to the vectors, which spares a copy of the dosages. A missing call
+    # then shows as NaN in the result, and its run of markers is coded after all.
+    def _dense_product(self, markers: slice, effects: np.ndarray) -> np.ndarray:
+        if self.coding.bend is None and isinstance(self.dosages, DenseDosages):
+            scaled = (effects.T * self.coding.slope[markers]).T.astype(effects.dtype)
+            product = self.dosages.values[markers].T @ scaled - self.coding.mean[markers] @ scaled
+            if not np.isnan(product).any():
+                return product
+        return self.block(markers, effects.dtype).T @ effects
+
+    def _dense_projection(self, markers: slice, values: np.ndarray) -> np.ndarray:
+        if self.coding.bend is None and isinstance(self.dosages, DenseDosages):
+            shift = np.multiply.outer(self.coding.mean[markers], values.sum(axis=0, dtype=float))
+            sums = self.dosages.values[markers] @ values - shift
+            if not np.isnan(sums).any():
+                return (sums.T * self.coding.slope[markers]).T
+        return self.block(markers, values.dtype) @ values
 
     def marker_products(self, other: "Design") -> np.ndarray:
         """Each marker's sum over lines of this covariate × `other`'s, on the same dosages."""

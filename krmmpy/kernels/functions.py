@@ -91,3 +91,11 @@ class Kernel:
 def spread_of(matrix: np.ndarray) -> float:
     """The variance among lines that a kernel implies, for a variance component of 1."""
     return float(matrix.diagonal().mean() - matrix.mean())
+
+
+def checked_spread(matrix: np.ndarray, name: str = "The kernel") -> float:
+    """The spread of a kernel that is about to be fitted, which must have some."""
+    spread = spread_of(matrix)
+    if not spread > 1e-14 * abs(float(matrix[0, 0])):
+        raise InputError(f"{name} is the same for every pair of lines, so it cannot rank them.")
+    return spread

@@ -3,21 +3,34 @@
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from krmmpy.data.dosages import Dosages, PackedDosages
 from krmmpy.kernels.coding import Coding, Design
-from krmmpy.kernels.products import distances_from, inner_products
+from krmmpy.kernels.products import inner_products
+from krmmpy.runtime.compiled import jit
+
+# Identical lines must be exactly 0 apart: a square root would magnify the rounding.
+_ROUNDING = 1e-11
 
 
 class Pairs:
-    """Every line of `left` with every line of `right`, or of `left` itself."""
+    """Every line of `left` with every line of `right`, or of `left` itself.
 
-    def __init__(self, coding: Coding, left: Dosages, right: Dosages | None = None) -> None:
-        self.coding, self.left, self.right = coding, left, right
+    Products that cannot be counted exactly are summed in `dtype`.
+    """
+
+    def __init__(
+        self, coding: Coding, left: Dosages, right: Dosages | None = None, dtype: DTypeLike = float
+    ) -> None:
+        self.coding, self.left, self.right, self._dtype = coding, left, right, dtype
 
     def products_of(self, coding: Coding) -> np.ndarray:
+        """A new array of inner products under any coding."""
+        if coding is self.coding and "products" in vars(self):
+            return self.products.copy()
         left, right = Design(self.left, coding), Design(self.right, coding) if self.right else None
-        return inner_products(left, right)
+        return inner_products(left, right, self._dtype)
 
     @cached_property
     def products(self) -> np.ndarray:
@@ -53,13 +66,12 @@ class Pairs:
         return left[:, None] + right
 
     def _distances_of(self, coding: Coding) -> np.ndarray:
-        known = coding is self.coding and "products" in vars(self)
-        products = self.products.copy() if known else self.products_of(coding)
+        products = self.products_of(coding)
         if self.right is None:
             norms = [products.diagonal().copy()] * 2
         else:
             norms = [Design(side, coding).squared_norms() for side in self._sides()]
-        return distances_from(products, *norms)
+        return _distances_from(products, *norms)
 
     @cached_property
     def _heterozygosity_distances(self) -> np.ndarray:
@@ -84,6 +96,18 @@ class Pairs:
             x, z = (Design(s, self.coding).block(markers) for s in self._sides())
             total += _block_similarity(np.sqrt(decay) * x, np.sqrt(decay) * z)
         return total
+
+
+@jit
+def _distances_from(products: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Overwrite inner products with squared distances, given both sides' squared norms."""
+    for i in range(left.size):
+        row = products[i]
+        for j in range(right.size):
+            norms = left[i] + right[j]
+            distance = norms - 2 * row[j]
+            row[j] = distance if distance > _ROUNDING * norms else 0.0
+    return products
 
 
 def _block_similarity(x: np.ndarray, z: np.ndarray) -> np.ndarray:

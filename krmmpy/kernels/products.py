@@ -1,4 +1,4 @@
-"""Inner products and squared distances between lines.
+"""Inner products between lines.
 
 Additive covariates are X = S + 1cᵀ + D: signs S (homozygote, heterozygote, homozygote, with a
 missing call as a heterozygote), each marker's centring c, and a sparse D that takes c off again
@@ -20,8 +20,6 @@ from krmmpy.kernels.popcount import bit_planes, sign_products
 from krmmpy.runtime.compiled import jit
 from krmmpy.runtime.linalg import mirror_lower
 
-# Identical lines must be exactly 0 apart: a square root would magnify the rounding.
-_ROUNDING = 1e-11
 _HETEROZYGOUS = 2
 _ADDITIVE_SIGNS = np.array([1.0, 0.0, 0.0, -1.0])
 _MOST_MISSING = 0.12  # past this share, the sparse correction costs more than BLAS
@@ -44,28 +42,6 @@ def inner_products(
     ):
         return _recentred_products(left, right or left, source.whole.summary.mean)
     return _blas_products(left, right, dtype)
-
-
-def squared_distances(
-    left: Design, right: Design | None = None, dtype: DTypeLike = np.float64
-) -> np.ndarray:
-    """Squared Euclidean distances between the lines of left and of right, or within left."""
-    products = inner_products(left, right, dtype)
-    if right is None:
-        return distances_from(products, products.diagonal().copy(), products.diagonal().copy())
-    return distances_from(products, left.squared_norms(), right.squared_norms())
-
-
-@jit
-def distances_from(products: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Overwrite inner products with squared distances, given both sides' squared norms."""
-    for i in range(left.size):
-        row = products[i]
-        for j in range(right.size):
-            norms = left[i] + right[j]
-            distance = norms - 2 * row[j]
-            row[j] = distance if distance > _ROUNDING * norms else 0.0
-    return products
 
 
 def _blas_products(left: Design, right: Design | None, dtype: DTypeLike) -> np.ndarray:
@@ -125,7 +101,7 @@ def _counted_products(left: Design, right: Design | None) -> np.ndarray:
         products = _sign_products(ours.dosages, theirs.dosages if right else None, ours.signs)
     rows = lookup.multiply(ours.dosages, ours.signs, theirs.centring)
     columns = rows if right is None else lookup.multiply(theirs.dosages, ours.signs, ours.centring)
-    add_outer_sum(products, rows + ours.centring @ theirs.centring, columns)
+    _add_outer_sum(products, rows + ours.centring @ theirs.centring, columns)
     if ours.has_missing:
         products += (correction := ours.missing_products(theirs))
     if theirs.has_missing:
@@ -134,7 +110,7 @@ def _counted_products(left: Design, right: Design | None) -> np.ndarray:
 
 
 @jit
-def add_outer_sum(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def _add_outer_sum(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Add rows[i] + columns[j] to each entry, in place."""
     for i in range(rows.size):
         row, shift = matrix[i], rows[i]
@@ -186,4 +162,4 @@ def _recentred_products(left: Design, right: Design, means: np.ndarray) -> np.nd
         )
 
     products, shift = _shared_products(left, right, product), means - left.coding.mean
-    return add_outer_sum(products, left @ shift - shift**2 @ left.coding.slope, right @ shift)
+    return _add_outer_sum(products, left @ shift - shift**2 @ left.coding.slope, right @ shift)

@@ -6,13 +6,14 @@ from krmmpy.data.dosages import Dosages
 from krmmpy.kernels.coding import Coding, Design
 from krmmpy.kernels.krylov import BlockLanczos
 
-_BUDGET = 2**27  # dosages; past this, the axes come from an even sample of the markers
+_BUDGET = 2**27  # dosages; the axes come from an even sample of the markers that fits this
+_FEWEST_MARKERS, _MOST_MARKERS = 5000, 10_000
 
 
 def principal_components(dosages: Dosages, count: int = 2) -> tuple[np.ndarray, np.ndarray]:
     """Lines × count scores, and each component's share of the marker variance."""
     n, p = dosages.shape
-    if p > (sample := max(_BUDGET // n, 5000)):
+    if p > (sample := np.clip(_BUDGET // n, _FEWEST_MARKERS, _MOST_MARKERS)):
         dosages = dosages.take_markers(np.linspace(0, p - 1, sample).astype(int))
     design = Design(dosages, Coding.additive(dosages))
     start = np.random.default_rng(0).standard_normal((n, count + 14))

@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from krmmpy.data.dosages import Dosages
-from krmmpy.kernels.basis import MarkerBasis
 from krmmpy.kernels.coding import Coding, Design
 from krmmpy.kernels.features import FeatureMap
 from krmmpy.kernels.functions import Kernel
 from krmmpy.models.base import GeneticValues
 from krmmpy.models.mixed.dense import dense_bytes, fit_dense
-from krmmpy.models.mixed.estimator import DENSE_LINES, MixedModel
+from krmmpy.models.mixed.estimator import DENSE_LINES, DistinctLines, MixedModel
 from krmmpy.models.mixed.marker_space import fit_marker_space, marker_space_bytes
 from krmmpy.models.mixed.matrix_free import fit_matrix_free, matrix_free_bytes
 from krmmpy.models.mixed.predictor import Solution
@@ -85,29 +83,22 @@ class GBLUP(MixedModel):
             values.columns = parts | values.columns  # the same columns for inbred lines
         return values
 
-    def _solve(
-        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray
-    ) -> Solution:
-        kernels = self._kernels(dosages)
+    def _solve(self, lines: DistinctLines, data: LineData) -> Solution:
+        dosages, kernels = lines.dosages, self._kernels(lines, data)
         match self._choose(_solvers(*dosages.shape, len(kernels), len(data.triangle))):
             case "markers":
-                return fit_marker_space(Design(dosages, coding), data)
+                return fit_marker_space(Design(dosages, lines.coding), data)
             case "iterative":
-                return fit_matrix_free(FeatureMap(coding), dosages, data, prints)
-        basis = MarkerBasis(dosages, coding, kernels)
+                return fit_matrix_free(FeatureMap(lines.coding), dosages, data, lines.fingerprints)
+        basis = lines.basis(kernels)
         return fit_dense(basis, basis.among(), data)
 
-    def _exact_basis(
-        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray
-    ) -> MarkerBasis:
-        return MarkerBasis(dosages, coding, self._kernels(dosages))
-
-    def _kernels(self, dosages: Dosages) -> dict[str, Kernel]:
+    def _kernels(self, lines: DistinctLines, data: LineData) -> dict[str, Kernel]:
         one_of("kernel", self.kernel, ("linear", "precomputed"))
         wanted = EFFECTS[one_of("effects", self.effects, EFFECTS)]
         kernels = {"additive": Kernel("linear")}
         if "dominance" in wanted:
-            if (dominance := Coding.dominance(dosages)).used.any():
+            if (dominance := Coding.dominance(lines.dosages)).used.any():
                 kernels["dominance"] = Kernel("linear", coding=dominance)
             else:
                 note("No marker has all three genotypes, as in inbred lines, so dominance is 0.")

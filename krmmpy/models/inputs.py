@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_array
 from krmmpy.data.dosages import Dosages, PackedDosages, store_dosages
 from krmmpy.data.genotypes import Genotypes, frame_numbers, text_labels
 from krmmpy.data.matching import match_markers
+from krmmpy.data.readers.calls import refuse_missing_code
 from krmmpy.runtime.errors import InputError, some
 from krmmpy.runtime.storable import storable
 
@@ -78,6 +79,7 @@ class MarkerLines:
 
     def training(self, rows: np.ndarray) -> "tuple[MarkerPanel, Dosages]":
         dosages = self.dosages.take_lines(rows)
+        refuse_missing_code(dosages)
         summary, named = dosages.summary, self.genotypes
         if not (summary.variance > 0).any():
             raise InputError(f"No marker varies among the {len(rows)} phenotyped lines.")

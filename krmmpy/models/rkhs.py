@@ -1,15 +1,10 @@
 """Reproducing kernel Hilbert space regression."""
 
-import numpy as np
-
-from krmmpy.data.dosages import Dosages
-from krmmpy.kernels.basis import MarkerBasis
-from krmmpy.kernels.coding import Coding
 from krmmpy.kernels.features import FeatureMap
 from krmmpy.kernels.functions import NONLINEAR, Kernel
 from krmmpy.kernels.pairs import Pairs
 from krmmpy.models.mixed.dense import dense_bytes, fit_dense
-from krmmpy.models.mixed.estimator import DENSE_LINES, MixedModel
+from krmmpy.models.mixed.estimator import DENSE_LINES, DistinctLines, MixedModel
 from krmmpy.models.mixed.matrix_free import fit_matrix_free, matrix_free_bytes
 from krmmpy.models.mixed.predictor import Solution
 from krmmpy.runtime.errors import one_of, whole_number
@@ -78,55 +73,45 @@ class RKHS(MixedModel):
         self.n_landmarks = n_landmarks
         self.engine = engine
 
-    def _solve(
-        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray
-    ) -> Solution:
-        n = dosages.shape[0]
+    @property
+    def _penalised(self) -> bool:
+        """When the rate is estimated too."""
+        automatic = isinstance(self.rate_decay, str) and self.rate_decay == "auto"
+        return automatic and str(self.kernel).lower() not in ("polynomial", "precomputed")
+
+    def _solve(self, lines: DistinctLines, data: LineData) -> Solution:
+        dosages, (n, p) = lines.dosages, lines.dosages.shape
         landmarks = min(whole_number("n_landmarks", self.n_landmarks, 2), n)
         needs = {
             "exact": dense_bytes(n, 1),
-            "nystrom": matrix_free_bytes(*dosages.shape, len(data.triangle), landmarks),
+            "nystrom": matrix_free_bytes(n, p, len(data.triangle), landmarks),
         }
         solver = self._choose(needs if n <= DENSE_LINES else dict(reversed(needs.items())))
-        pairs = Pairs(coding, dosages)
-        kernels = {"genetic": self._kernel(pairs, data, prints)}
+        pairs = Pairs(lines.coding, dosages)
+        kernels = self._kernels(lines, data, pairs)
         if solver == "nystrom":
-            chosen = dosages.take_lines(_sample(prints, landmarks))
-            features = FeatureMap.approximating(kernels["genetic"], coding, chosen)
-            return fit_matrix_free(features, dosages, data, prints, self._penalised)
-        basis = MarkerBasis(dosages, coding, kernels)
+            chosen = dosages.take_lines(lines.sample(landmarks))
+            features = FeatureMap.approximating(kernels["genetic"], lines.coding, chosen)
+            return fit_matrix_free(features, dosages, data, lines.fingerprints, self._penalised)
+        basis = lines.basis(kernels)
         matrices = basis.among(pairs)
         del pairs  # frees the distances
         return fit_dense(basis, matrices, data, self._penalised)
 
-    @property
-    def _penalised(self) -> bool:
-        automatic = isinstance(self.rate_decay, str) and self.rate_decay == "auto"
-        return automatic and str(self.kernel).lower() not in ("polynomial", "precomputed")
-
-    def _exact_basis(
-        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray
-    ) -> MarkerBasis:
-        kernel = self._kernel(Pairs(coding, dosages), data, prints)
-        return MarkerBasis(dosages, coding, {"genetic": kernel})
-
-    def _kernel(self, pairs: Pairs, data: LineData, prints: np.ndarray) -> Kernel:
+    def _kernels(
+        self, lines: DistinctLines, data: LineData, pairs: Pairs | None = None
+    ) -> dict[str, Kernel]:
+        """`pairs`, of all the lines, keeps the distances that choosing the rate computes."""
         kind = one_of("kernel", self.kernel, (*NONLINEAR, "precomputed"))
         degree = (3 if kind == "anova" else 2) if self.degree is None else self.degree
         rate = 1.0 if self._penalised else self.rate_decay
         kernel = Kernel.nonlinear(kind, rate, degree, self.scale, self.offset)
-        if kind == "polynomial":
-            return kernel
         if self._penalised:
-            if len(prints) > _TUNING_LINES:
-                sample = _sample(prints, _TUNING_LINES)
-                pairs = Pairs(pairs.coding, pairs.left.take_lines(sample))
-                data = data.subset(sample)
-            kernel = best_decay(kernel, pairs, data)
-        self.rate_decay_ = kernel.rate_decay
-        return kernel
-
-
-def _sample(prints: np.ndarray, count: int) -> np.ndarray:
-    """A random set of lines that depends on their genotypes, not on their order or a seed."""
-    return np.sort(np.argsort(prints)[:count])
+            dosages = lines.dosages
+            if dosages.shape[0] > _TUNING_LINES:
+                sample = lines.sample(_TUNING_LINES)
+                dosages, data, pairs = dosages.take_lines(sample), data.subset(sample), None
+            kernel = best_decay(kernel, pairs or Pairs(lines.coding, dosages), data)
+        if kind != "polynomial":
+            self.rate_decay_ = kernel.rate_decay
+        return {"genetic": kernel}

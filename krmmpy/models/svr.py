@@ -9,8 +9,8 @@ from krmmpy.bridge.regressions import svr_in_r
 from krmmpy.bridge.session import delegated
 from krmmpy.data.dosages import Dosages
 from krmmpy.data.records import Records
-from krmmpy.kernels.coding import Coding, Design
-from krmmpy.kernels.products import squared_distances
+from krmmpy.kernels.coding import Coding
+from krmmpy.kernels.pairs import Pairs
 from krmmpy.models.base import GeneticValues, GenomicModel
 from krmmpy.runtime import progress
 from krmmpy.runtime.errors import InputError, one_of, positive_number
@@ -102,7 +102,7 @@ class SVR(GenomicModel):
     ) -> tuple[np.ndarray, float, float]:
         """The records' dual coefficients, the intercept, and the mean of the kernel's part."""
         with progress.task("Fitting SVR"), config_context(assume_finite=True):
-            distances = squared_distances(Design(self.dosages_, self.coding_), dtype=np.float32)
+            distances = Pairs(self.coding_, self.dosages_, dtype=np.float32).distances
             self.sigma_ = sigma or _estimate_sigma(distances, self.random_state)
             kernel = self._kernel(distances)
             if not np.array_equal(records.line, np.arange(len(y))):
@@ -129,10 +129,8 @@ class SVR(GenomicModel):
         return np.exp(distances, out=distances)
 
     def _genetic_values(self, dosages: Dosages, uncertainty: bool) -> GeneticValues:
-        new, known = Design(dosages, self.coding_), Design(self.dosages_, self.coding_)
-        return GeneticValues(
-            self._kernel(squared_distances(new, known)) @ self.dual_ - self.offset_
-        )
+        kernel = self._kernel(Pairs(self.coding_, dosages, self.dosages_).distances)
+        return GeneticValues(kernel @ self.dual_ - self.offset_)
 
 
 def _number(name: str, value: float | str, word: str) -> float | None:

@@ -9,12 +9,11 @@ import pandas as pd
 from krmmpy.data.dosages import Dosages
 from krmmpy.data.genotypes import text_labels
 from krmmpy.data.records import Records, per_record, trait_values
-from krmmpy.kernels.basis import MarkerBasis, SuppliedBasis
-from krmmpy.kernels.coding import Coding
+from krmmpy.kernels.basis import SuppliedBasis
 from krmmpy.kernels.functions import Kernel
 from krmmpy.models.base import best_first
 from krmmpy.models.mixed.cells import COMPONENTS, TrialPredictor, fit_cells, in_environment
-from krmmpy.models.mixed.estimator import MixedModel
+from krmmpy.models.mixed.estimator import DistinctLines, MixedModel
 from krmmpy.models.mixed.predictor import Solution
 from krmmpy.runtime.errors import InputError, note, one_of, some
 from krmmpy.runtime.storable import storable
@@ -96,14 +95,11 @@ class TrialModel(MixedModel):
             note(f"Every record is from {names[0]!r}, so no genotype × environment is fitted.")
         # The centred contrasts of the first factor are positive in their own environment alone.
         environment = (records.fixed[:, 1 : len(names)] > 0) @ np.arange(1, len(names))
-        basis: MarkerBasis | SuppliedBasis
-        if isinstance(training, SuppliedBasis):
-            if len(training.matrices) > 1:
-                raise InputError(f"TrialModel takes one kernel, not {some(training.matrices)}.")
-            basis, self.distinct_line_ = training, np.arange(len(records.rows))
-        else:
-            distinct = self._distinct(training)[0]
-            basis = MarkerBasis(distinct, Coding.additive(training), {"additive": Kernel("linear")})
+        basis: Any = self._distinct(training)
+        if isinstance(basis, DistinctLines):
+            basis = basis.basis({"additive": Kernel("linear")})
+        elif len(basis.names) > 1:
+            raise InputError(f"TrialModel takes one kernel, not {some(basis.names)}.")
         line = self.distinct_line_[records.line]
         cells = TrialCells.collapse(records.y, records.fixed, line, environment, records.weights)
         solution = fit_cells(basis, cells, names)
@@ -152,6 +148,8 @@ class TrialModel(MixedModel):
 
         With `environment`, the plain table of that environment alone, ranked there.
         """
+        if environment is not None and (np.ndim(environment) or pd.isna(environment)):
+            raise InputError(f"rank takes the name of one environment, not {environment!r}.")
         table = super().rank(X, fixed=fixed, lower_is_better=lower_is_better)
         if environment is None:
             return table

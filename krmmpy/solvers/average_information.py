@@ -4,12 +4,14 @@ Each step maximises the quadratic model of the likelihood over non-negative vari
 component can rest on the boundary and leave it again, and is halved until the likelihood rises.
 """
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.linalg import blas
 from scipy.optimize import nnls
 
-from krmmpy.kernels.functions import spread_of
+from krmmpy.kernels.functions import checked_spread
 from krmmpy.runtime import progress
 from krmmpy.runtime.errors import note
 from krmmpy.runtime.linalg import (
@@ -48,11 +50,6 @@ class Covariance(Protocol):
         """Each Kₖ · columns."""
 
 
-def fit_kernels(kernels: list[Any], data: LineData) -> tuple[Estimate, Precision]:
-    """Estimate one variance for each lines × lines kernel. The kernels are overwritten."""
-    return fit_covariance(_DenseKernels(kernels, data), data)
-
-
 def fit_covariance(kernels: Covariance, data: LineData) -> tuple[Estimate, Precision]:
     sizes, count = np.array([*kernels.spreads, data.noise]), len(kernels.spreads)
     units = data.noise / sizes / data.residual_df  # a variance that would explain the whole trait
@@ -81,20 +78,28 @@ def fit_covariance(kernels: Covariance, data: LineData) -> tuple[Estimate, Preci
     return estimate, precision_from(estimate.variances, covariance, sizes)
 
 
-class _DenseKernels:
-    def __init__(self, kernels: list[Any], data: LineData) -> None:
-        self.spreads = [spread_of(kernel) for kernel in kernels]
-        self._kernels = [data.weigh(kernel) for kernel in kernels]
+class DenseKernels:
+    """Lines × lines kernels, which are scaled by the root weights in place."""
+
+    def __init__(self, kernels: dict[str, np.ndarray], data: LineData) -> None:
+        self.spreads = [checked_spread(k, f"The kernel {name!r}") for name, k in kernels.items()]
+        self._kernels = [data.weigh(kernel) for kernel in kernels.values()]
 
     def factorise(self, variances: np.ndarray) -> Factor | None:
-        total = self._kernels[0] * variances[0]
-        for kernel, variance in zip(self._kernels[1:], variances[1:-1], strict=True):
-            total += kernel * variance
+        total = weighted_sum(self._kernels, variances[:-1])
         lower = cholesky(add_to_diagonal(total, variances[-1]))
         return None if lower is None else _DenseFactor(lower, self._kernels)
 
     def times(self, columns: np.ndarray) -> list[np.ndarray]:
         return [product(kernel, columns) for kernel in self._kernels]
+
+
+def weighted_sum(matrices: Sequence[np.ndarray], weights: np.ndarray, out: Any = None) -> Any:
+    """Σₖ weights[k]·matrices[k], with no temporary. `out` may be the first matrix."""
+    total = np.multiply(matrices[0], weights[0], out=out, order="C")
+    for matrix, weight in zip(matrices[1:], weights[1:], strict=True):
+        total = blas.daxpy(matrix.ravel(), total.ravel(), a=weight).reshape(total.shape)
+    return total
 
 
 class _DenseFactor:

@@ -7,11 +7,12 @@ lines × lines at most. Environments with the same lines and weights share all o
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
-from scipy.linalg import blas, eigh
+from scipy.linalg import blas, eigh, lapack
 
-from krmmpy.kernels.functions import spread_of
+from krmmpy.kernels.functions import checked_spread
 from krmmpy.runtime import progress
 from krmmpy.runtime.linalg import add_to_diagonal, cholesky, product, solve_lower
 from krmmpy.runtime.memory import check_memory
@@ -82,16 +83,14 @@ class CellCovariance:
     """The main effect's kernel and, given several environments, the interaction's."""
 
     def __init__(self, kernel: np.ndarray, cells: TrialCells) -> None:
-        self.cells, self.spreads = cells, [spread_of(kernel)] * min(cells.shape[1], 2)
-        spectrum, vectors = _eigen(kernel)
-        kept = spectrum > 1e-13 * spectrum[-1]
-        root = vectors[:, kept] * np.sqrt(spectrum[kept])
+        self.cells, self.spreads = cells, [checked_spread(kernel)] * min(cells.shape[1], 2)
+        root, whole = _root(kernel), cache(lambda: _eigen(kernel))
         self.layouts, groups = list[_Layout](), cells.alike()
         with progress.task("Decomposing environments", len(groups)) as advance:
             for group in groups:
                 lines, roots = cells.line[group[0]], cells.data.root_weights[group[0], None]
                 if len(lines) == len(kernel) and np.ptp(roots) == 0:
-                    values, basis = spectrum * roots[0] ** 2, vectors
+                    values, basis = whole()[0] * roots[0] ** 2, whole()[1]
                 else:
                     values, basis = _eigen(kernel[np.ix_(lines, lines)] * roots * roots.T)
                 loadings = product(basis.T, root[lines] * roots)
@@ -209,6 +208,17 @@ class CellFactor:
 def _each(matrix: np.ndarray, stack: np.ndarray) -> np.ndarray:
     """matrix · each of a stack of matrices."""
     return np.array(np.hsplit(product(matrix, np.hstack(list(stack))), len(stack)))
+
+
+def _root(kernel: np.ndarray) -> np.ndarray:
+    """L with K = LLᵀ, and as many columns as K's rank."""
+    factor, pivots, rank, _ = lapack.dpstrf(kernel.T, lower=True)
+    root, diagonal = np.tril(factor[:, :rank])[np.argsort(pivots)], kernel.diagonal()
+    if np.abs(np.einsum("ij,ij->i", root, root) - diagonal).max() < 1e-9 * diagonal.max():
+        return root
+    spectrum, vectors = _eigen(kernel)  # a rounded kernel is indefinite, which Cholesky magnifies
+    kept = spectrum > 1e-13 * spectrum[-1]
+    return vectors[:, kept] * np.sqrt(spectrum[kept])
 
 
 def _eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

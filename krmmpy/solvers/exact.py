@@ -3,9 +3,8 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from krmmpy.kernels.functions import spread_of
+from krmmpy.kernels.functions import checked_spread
 from krmmpy.runtime.compiled import jit
-from krmmpy.runtime.errors import InputError
 from krmmpy.runtime.linalg import product
 from krmmpy.solvers.line_data import LineData
 from krmmpy.solvers.profile import FINE_GRID, Profile
@@ -17,9 +16,7 @@ def profile_kernel(
     kernel: np.ndarray, data: LineData, penalised: bool = False, tolerance: float = 3e-4
 ) -> Profile:
     """Maximise the likelihood under one lines × lines kernel, which is overwritten."""
-    spread = spread_of(kernel)
-    if not spread > 1e-14 * abs(float(kernel[0, 0])):
-        raise InputError("The kernel is the same for every pair of lines, so it cannot rank them.")
+    spread = checked_spread(kernel)
     return Profile(
         Tridiagonal(data.weigh(kernel), data.between), data, spread, penalised, tolerance
     )
@@ -33,14 +30,21 @@ class Tridiagonal:
     def __init__(self, kernel: np.ndarray, columns: np.ndarray) -> None:
         n = len(kernel)
         matrix = kernel if kernel.flags.f_contiguous else kernel.T
+        self._overwritten = matrix[0].copy(), matrix.diagonal().copy()
         packed, self._diagonal, self._beside, self._tau, _ = lapack.dsytrd(
             matrix, lower=True, lwork=32 * n, overwrite_a=True
         )
         # The reflectors start one row down. Reading the buffer from its second entry gives them
         # without a copy, over one spare row that is zeroed here.
-        packed[0] = 0
+        packed[0], self._packed = 0, packed
         self._reflectors = packed.ravel("F")[1 : 1 + n * (n - 1)].reshape((n, n - 1), order="F")
         self.rotated = self._rotate(columns, "T")
+
+    def release(self) -> np.ndarray:
+        """Give up Q for K's lower triangle, most of which LAPACK has left untouched."""
+        self._packed[0], self._packed[np.diag_indices_from(self._packed)] = self._overwritten
+        del self._reflectors
+        return self._packed.T
 
     def _rotate(self, columns: np.ndarray, transpose: str) -> np.ndarray:
         if not self._tau.size:

@@ -7,7 +7,8 @@ from support import population
 
 from krmmpy.data.dosages import store_dosages
 from krmmpy.kernels.coding import Coding, Design
-from krmmpy.kernels.products import inner_products, squared_distances
+from krmmpy.kernels.pairs import Pairs
+from krmmpy.kernels.products import inner_products
 from krmmpy.runtime.compiled import blas
 
 
@@ -36,8 +37,9 @@ def test_products_and_distances_match_the_textbook(case, shared):
     W, V = centred(X[:n], X[:n]), centred(X[n:], X[:n])
     np.testing.assert_allclose(inner_products(train), W @ W.T, atol=1e-10)
     np.testing.assert_allclose(inner_products(new, train), V @ W.T, atol=1e-10)
-    np.testing.assert_allclose(squared_distances(train), cdist(W, W) ** 2, atol=1e-10)
-    np.testing.assert_allclose(squared_distances(new, train), cdist(V, W) ** 2, atol=1e-10)
+    among, against = Pairs(coding, train.dosages), Pairs(coding, new.dosages, train.dosages)
+    np.testing.assert_allclose(among.distances, cdist(W, W) ** 2, atol=1e-10)
+    np.testing.assert_allclose(against.distances, cdist(V, W) ** 2, atol=1e-10)
 
 
 @given(markers(), st.sampled_from([np.float32, np.float64]), st.integers(1, 20))

@@ -1,3 +1,6 @@
+import pickle
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -13,6 +17,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import needs_r, population, run_r
 
 import krmmpy as kp
+from krmmpy.kernels import pairs
+from krmmpy.kernels.basis import MarkerBasis
 
 
 @parametrize_with_checks([kp.GBLUP(), kp.RKHS()])
@@ -288,3 +294,35 @@ def test_a_kernel_rounded_in_a_text_file_fits():
     K, y = np.cov(X.to_numpy()), y.to_numpy()
     rounded, exact = (kp.GBLUP(kernel="precomputed").fit(k, y).rank(k) for k in (K.round(4), K))
     np.testing.assert_allclose(rounded.prediction, exact.prediction, atol=0.01)
+
+
+@pytest.mark.parametrize("model", [kp.GBLUP(), kp.GBLUP("ADAA"), kp.RKHS()], ids=str)
+@pytest.mark.parametrize("scale", [1, 0.9])
+def test_training_lines_are_ranked_from_the_fit_as_new_lines_would_be(model, scale, monkeypatch):
+    X, y, fixed, weights, *_ = trial()
+    X *= scale
+    model = clone(model).fit(X, y, fixed=fixed, sample_weight=weights)
+    copy = pickle.loads(pickle.dumps(model))
+    assert copy.predictor_.kept_kernels is None
+    with monkeypatch.context() as patch:
+        patch.setattr(pairs, "inner_products", None)
+        model.rank(X[:55])
+    ranked = model.rank(X)
+    np.testing.assert_allclose(ranked.prediction, np.sort(model.predict(X))[::-1], atol=1e-10)
+    monkeypatch.setattr(MarkerBasis, "positions", lambda _, lines: np.full(lines.shape[0], -1))
+    pd.testing.assert_frame_equal(ranked, copy.rank(X), atol=1e-9, rtol=0)
+
+
+def test_a_line_with_a_training_lines_codes_but_another_origin_is_new():
+    X, y = population(40, 12)
+    X -= 1
+    X.iloc[0] = np.resize([-1, 0], 12)
+    model, candidate = kp.RKHS(rate_decay=1).fit(X, y), X[:1] + 1
+    assert model.rank(candidate).prediction[0] == pytest.approx(model.predict(candidate)[0])
+
+
+def test_epistasis_shares_the_additive_products(monkeypatch):
+    counted = Mock(wraps=pairs.inner_products)
+    monkeypatch.setattr(pairs, "inner_products", counted)
+    kp.GBLUP("ADAA").fit(*nonadditive(60))
+    assert counted.call_count == 2  # additive, and dominance

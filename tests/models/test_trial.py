@@ -150,6 +150,21 @@ def test_units_order_and_batches_do_not_matter(seed, unit, interaction):
         np.testing.assert_allclose(np.ravel(alone), [value[7], se[7]], rtol=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_singular_kernel_rounded_in_a_text_file_fits(seed):
+    X, table = trial(seed, p=20)
+    K = pd.DataFrame(np.cov(X), X.index, X.index)
+    rounded, exact = (fitted(k, table, kernel="precomputed").predict(k) for k in (K.round(4), K))
+    np.testing.assert_allclose(rounded, exact, atol=0.01)
+
+
+@pytest.mark.parametrize("environment", [np.nan, ["dry", "wet"]])
+def test_rank_takes_one_named_environment(environment):
+    X, table = trial()
+    with pytest.raises(kp.InputError, match="name of one environment"):
+        fitted(X, table).rank(X, environment)
+
+
 def test_ranks_within_an_environment():
     X, table = trial()
     model = fitted(X, table)

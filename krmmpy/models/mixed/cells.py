@@ -8,7 +8,6 @@ import numpy as np
 from krmmpy.kernels.basis import MarkerBasis, SuppliedBasis
 from krmmpy.kernels.coding import Design
 from krmmpy.models.base import GeneticValues
-from krmmpy.models.mixed.dense import kernel_spreads
 from krmmpy.models.mixed.predictor import Solution, with_uncertainty
 from krmmpy.runtime.storable import storable
 from krmmpy.solvers.average_information import fit_covariance
@@ -27,8 +26,7 @@ def fit_cells(
     basis: MarkerBasis | SuppliedBasis, cells: TrialCells, environments: list[str]
 ) -> Solution:
     cells.check_memory()
-    kernel_spreads(kernels := basis.among())
-    covariance = CellCovariance(kernels.popitem()[1], cells)
+    covariance = CellCovariance(basis.among().popitem()[1], cells)
     estimate, precision = fit_covariance(covariance, cells.data)
     predictor = TrialPredictor(basis, estimate, cells, environments, None)
     predictor.factor(covariance)

@@ -1,6 +1,6 @@
 """Exact fits that hold the lines × lines kernels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -8,29 +8,20 @@ import numpy as np
 
 from krmmpy.kernels.basis import MarkerBasis, SuppliedBasis
 from krmmpy.kernels.coding import Design
-from krmmpy.kernels.functions import spread_of
 from krmmpy.models.base import GeneticValues
 from krmmpy.models.mixed.predictor import Solution, with_uncertainty
-from krmmpy.runtime.errors import InputError
+from krmmpy.runtime.linalg import mirror_lower
 from krmmpy.runtime.memory import check_memory
 from krmmpy.runtime.storable import storable
-from krmmpy.solvers.average_information import fit_kernels
+from krmmpy.solvers.average_information import DenseKernels, fit_covariance, weighted_sum
 from krmmpy.solvers.conditioning import Conditioning
 from krmmpy.solvers.estimate import Estimate, Precision
-from krmmpy.solvers.exact import profile_kernel
+from krmmpy.solvers.exact import Tridiagonal, profile_kernel
 from krmmpy.solvers.line_data import LineData
 
 
 def dense_bytes(n_lines: int, n_kernels: int) -> float:
     return 8.0 * n_lines**2 * (n_kernels + 3)
-
-
-def kernel_spreads(matrices: dict[str, Any]) -> dict[str, float]:
-    spreads = {name: spread_of(matrix) for name, matrix in matrices.items()}
-    for name, spread in spreads.items():
-        if not spread > 1e-14 * abs(float(matrices[name][0, 0])):
-            raise InputError(f"The kernel {name!r} is the same for every pair of lines.")
-    return spreads
 
 
 def fit_dense(
@@ -40,13 +31,17 @@ def fit_dense(
     penalised: bool = False,
 ) -> Solution:
     """REML on `matrices`, which are the basis among its own lines and are used up."""
-    spreads = kernel_spreads(matrices)
-    if len(matrices) == 1:
-        profile = profile_kernel(matrices.popitem()[1], data, penalised)
-        estimate, precision = profile.estimate, profile.precision()
+    kernels = list(matrices.values())
+    if len(kernels) == 1:
+        profile = profile_kernel(kernels[0], data, penalised)
+        spreads, estimate, precision = [profile.spread], profile.estimate, profile.precision()
+        assert isinstance(profile.spectrum, Tridiagonal)
+        kernels = [profile.spectrum.release()]
     else:
-        estimate, precision = fit_kernels(list(matrices.values()), data)
-    return dense_solution(basis, data, spreads, estimate, precision)
+        covariance = DenseKernels(matrices, data)
+        spreads, (estimate, precision) = covariance.spreads, fit_covariance(covariance, data)
+    named = dict(zip(matrices, spreads, strict=True))
+    return dense_solution(basis, data, named, estimate, precision, kernels)
 
 
 def dense_solution(
@@ -55,11 +50,13 @@ def dense_solution(
     spreads: dict[str, float],
     estimate: Estimate,
     precision: Precision,
+    kernels: list[np.ndarray] | None = None,
 ) -> Solution:
     effects = None
     if isinstance(basis, MarkerBasis) and "additive" in basis.kernels:
         effects = estimate.variances[0] * Design(basis.lines, basis.coding).project(estimate.dual)
     predictor = DensePredictor(basis, estimate, data, effects if len(spreads) == 1 else None)
+    predictor.kept_kernels = kernels
     return Solution(spreads, estimate, precision, predictor, effects)
 
 
@@ -72,50 +69,69 @@ class DensePredictor:
     estimate: Estimate
     data: LineData
     marker_effects: np.ndarray | None  # a shortcut, when the model is additive alone
+    # The fit's weighted kernels, in their lower triangles, until the factor takes their place.
+    kept_kernels: list[np.ndarray] | None = field(default=None, init=False, repr=False)
 
     @property
     def batch_size(self) -> int:
         return max(2**23 // len(self.estimate.dual), 2048)
 
     def evaluate(self, lines: Any, uncertainty: bool) -> GeneticValues:
-        shortcut = None
-        if self.marker_effects is not None and isinstance(self.basis, MarkerBasis):
-            shortcut = Design(lines, self.basis.coding) @ self.marker_effects
-            if not uncertainty:
-                return GeneticValues(shortcut)
-        kernels, variances = self.basis.against(lines, uncertainty), self.estimate.variances[:-1]
-        matrices, diagonals = zip(*kernels.values(), strict=True)
-        dual = self.estimate.dual
-        parts = [v * matrix @ dual for v, matrix in zip(variances, matrices, strict=True)]
-        values = GeneticValues(np.sum(parts, axis=0) if shortcut is None else shortcut)
         if uncertainty:
-            explained = self._conditioning.explained(self._total(matrices))
-            values = with_uncertainty(values.value, variances @ np.array(diagonals), explained)
+            *parts, prior, explained = self._with_variances(lines)
+        if self.marker_effects is not None and isinstance(self.basis, MarkerBasis):
+            parts = [Design(lines, self.basis.coding) @ self.marker_effects]
+        elif not uncertainty:
+            parts = self._scaled(self.basis.times(lines, self.estimate.dual))
+        total = np.sum(parts, axis=0)
+        values = with_uncertainty(total, prior, explained) if uncertainty else GeneticValues(total)
         if len(parts) > 1:
-            labels = ("breeding" if name == "additive" else name for name in kernels)
+            labels = ("breeding" if name == "additive" else name for name in self.basis.names)
             values.columns = {
                 f"{label}_value": part for label, part in zip(labels, parts, strict=True)
             }
         return values
 
     def held_out(self) -> np.ndarray:
-        return self.estimate.line_means - self.estimate.dual / self._conditioning.precisions()
+        return self.estimate.line_means - self.estimate.dual / self._training[0].precisions()
 
-    def _total(self, matrices: Any) -> Any:
-        """The sum of the matrices × their variances, in the first one's memory."""
-        total = None
-        for matrix, variance in zip(matrices, self.estimate.variances[:-1], strict=True):
-            matrix *= variance
-            total = matrix if total is None else np.add(total, matrix, out=total)
-        return total
+    def _with_variances(self, lines: Any) -> np.ndarray:
+        """A row for each kernel's part of ĝ, then Var(g) and Var(ĝ); a column for each line."""
+        if isinstance(self.basis, SuppliedBasis):
+            return self._from_kernels(lines)
+        positions = self.basis.positions(lines)
+        if (new := positions < 0).all():
+            return self._from_kernels(lines)
+        conditioning, parts = self._training
+        rows = np.vstack([parts, conditioning.in_training])[:, positions]
+        if new.any():
+            rows[:, new] = self._from_kernels(lines.take_lines(new))
+        return rows
+
+    def _from_kernels(self, lines: Any) -> np.ndarray:
+        conditioning, variances = self._training[0], self.estimate.variances[:-1]
+        matrices, diagonals = zip(*self.basis.against(lines, True).values(), strict=True)
+        parts = self._scaled([matrix @ self.estimate.dual for matrix in matrices])
+        explained = conditioning.explained(weighted_sum(matrices, variances, out=matrices[0]))
+        return np.array([*parts, variances @ np.array(diagonals), explained])
+
+    def _scaled(self, products: list[np.ndarray]) -> list[np.ndarray]:
+        return list(self.estimate.variances[:-1, None] * products)
 
     @cached_property
-    def _conditioning(self) -> Conditioning:
-        n, instead = len(self.estimate.dual), "Predict without them, or on a larger machine."
-        needed = 8.0 * n**2 * len(self.estimate.variances)
-        check_memory(needed, f"Computing standard errors from {n} lines", instead)
-        genetic = self._total(self.basis.among().values())
-        return Conditioning(genetic, self.estimate.variances[-1], self.data)
+    def _training(self) -> tuple[Conditioning, list[np.ndarray]]:
+        """The factor, and each kernel's part of the training lines' ĝ."""
+        variances, roots = self.estimate.variances, self.data.root_weights
+        kernels, self.kept_kernels = self.kept_kernels, None
+        needed = 8.0 * len(roots) ** 2 * (1 if kernels else len(variances))
+        instead = "Predict without them, or on a larger machine."
+        check_memory(needed, f"Computing standard errors from {len(roots)} lines", instead)
+        kernels = kernels or [self.data.weigh(matrix) for matrix in self.basis.among().values()]
+        dual = self.estimate.dual / roots
+        parts = self._scaled([mirror_lower(kernel) @ dual / roots for kernel in kernels])
+        genetic = weighted_sum(kernels, variances[:-1], out=kernels[0])
+        return Conditioning(genetic, variances[-1], self.data), parts
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_conditioning"}
+        state = {name: value for name, value in vars(self).items() if name != "_training"}
+        return state | {"kept_kernels": None}

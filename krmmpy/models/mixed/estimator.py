@@ -1,6 +1,7 @@
 """The estimator behind GBLUP and RKHS."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from krmmpy.data.dosages import Dosages
 from krmmpy.data.records import Records
 from krmmpy.kernels.basis import MarkerBasis, SuppliedBasis
 from krmmpy.kernels.coding import Coding
+from krmmpy.kernels.functions import Kernel
 from krmmpy.models.base import GeneticValues, GenomicModel
 from krmmpy.models.mixed.dense import dense_bytes, dense_solution, fit_dense
 from krmmpy.models.mixed.predictor import Solution
@@ -24,6 +26,22 @@ from krmmpy.solvers.estimate import heritability
 from krmmpy.solvers.line_data import LineData
 
 DENSE_LINES = 8000  # "auto" holds the lines × lines kernel up to this many lines
+
+
+@dataclass
+class DistinctLines:
+    """Clones, and rows repeated for each record, are one line to a kernel."""
+
+    dosages: Dosages
+    coding: Coding  # of all the training lines, copies included
+    fingerprints: np.ndarray
+
+    def basis(self, kernels: dict[str, Kernel]) -> MarkerBasis:
+        return MarkerBasis(self.dosages, self.coding, kernels)
+
+    def sample(self, count: int) -> np.ndarray:
+        """A random set of lines that depends on their genotypes, not on their order or a seed."""
+        return np.sort(np.argsort(self.fingerprints)[:count])
 
 
 class MixedModel(GenomicModel):
@@ -53,16 +71,12 @@ class MixedModel(GenomicModel):
         """The names to report, which may include some that the data could not support."""
         return solution.spreads
 
-    def _solve(
-        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray
-    ) -> Solution:
-        """Fit distinct lines with the fingerprints `prints`, and set `solver_`."""
+    def _solve(self, lines: DistinctLines, data: LineData) -> Solution:
+        """Fit the model, and set `solver_`."""
         raise NotImplementedError
 
-    def _exact_basis(
-        self, dosages: Dosages, coding: Coding, data: LineData, prints: np.ndarray
-    ) -> MarkerBasis:
-        """The kernels that the exact solver would fit to these distinct lines."""
+    def _kernels(self, lines: DistinctLines, data: LineData) -> dict[str, Kernel]:
+        """The kernels that `_solve` would fit."""
         raise NotImplementedError
 
     def _lines(self, X: Any) -> Any:
@@ -73,44 +87,45 @@ class MixedModel(GenomicModel):
         return str(self.kernel).lower() == "precomputed"
 
     def _fit(self, training: Dosages | SuppliedBasis, records: Records) -> np.ndarray:
+        lines = self._distinct(training)
+        line = self.distinct_line_[records.line]
+        data = LineData.collapse(records.y, records.fixed, line, records.weights)
         if delegated(self.engine):
-            return self._fit_in_r(training, records)
-        if isinstance(training, SuppliedBasis):
-            self.distinct_line_ = np.arange(len(records.rows))
-            data = LineData.collapse(records.y, records.fixed, records.line, records.weights)
-            self._choose({"exact": dense_bytes(len(records.rows), 2 * len(training.matrices))})
-            solution = fit_dense(training, training.among(), data)
+            solution = self._solve_in_r(training, lines, records, data)
+        elif isinstance(lines, SuppliedBasis):
+            self._choose({"exact": dense_bytes(len(records.rows), 2 * len(lines.names))})
+            solution = fit_dense(lines, lines.among(), data)
         else:
-            distinct, prints = self._distinct(training)
-            line = self.distinct_line_[records.line]
-            data = LineData.collapse(records.y, records.fixed, line, records.weights)
-            solution = self._solve(distinct, Coding.additive(training), data, prints)
+            solution = self._solve(lines, data)
         self._report(solution, data)
         return solution.estimate.coefficients
 
-    def _fit_in_r(self, training: Dosages | SuppliedBasis, records: Records) -> np.ndarray:
+    def _solve_in_r(
+        self, training: Any, lines: DistinctLines | SuppliedBasis, records: Records, data: LineData
+    ) -> Solution:
         """R takes the exact solver's place, and leaves the same state."""
         if self.solver not in ("auto", "exact"):
             raise InputError('engine="r" solves exactly. Leave solver alone.')
-        self.solver_, self.distinct_line_ = "exact", np.arange(len(records.rows))
-        markers = None if isinstance(training, SuppliedBasis) else training
-        if markers is not None:
-            distinct, prints = self._distinct(markers)
-        line = self.distinct_line_[records.line]
-        data = LineData.collapse(records.y, records.fixed, line, records.weights)
-        basis: Any = training
-        if markers is not None:
-            basis = self._exact_basis(distinct, Coding.additive(markers), data, prints)
-        kernels = basis.matrices if markers is None else basis.kernels
-        fit = fit_in_r(kernels, markers, self.distinct_line_, records, data)
+        self.solver_ = "exact"
+        basis: MarkerBasis | SuppliedBasis
+        kernels: dict[str, Any]
+        if isinstance(lines, SuppliedBasis):
+            basis, kernels, markers = lines, lines.matrices, None
+        else:
+            kernels, markers = self._kernels(lines, data), training
+            basis = lines.basis(kernels)
+        fit = fit_in_r(kernels, markers, self.distinct_line_, records, data, self._penalised)
         basis.among()  # sets the means on which new lines' kernels are centred
-        self._report(solution := dense_solution(basis, data, *fit), data)
-        return solution.estimate.coefficients
+        return dense_solution(basis, data, *fit)
 
-    def _distinct(self, training: Dosages) -> tuple[Dosages, np.ndarray]:
-        """Clones, and rows repeated for each record, are one line to a kernel."""
+    def _distinct(self, training: Dosages | SuppliedBasis) -> DistinctLines | SuppliedBasis:
+        """The rows of the kernels. `distinct_line_` gets each training line's row."""
+        if isinstance(training, SuppliedBasis):
+            self.distinct_line_ = np.arange(self.n_lines_)
+            return training
         self.distinct_line_, prints = pd.factorize(training.fingerprints())
-        return training.take_lines(np.unique(self.distinct_line_, return_index=True)[1]), prints
+        firsts = np.unique(self.distinct_line_, return_index=True)[1]
+        return DistinctLines(training.take_lines(firsts), Coding.additive(training), prints)
 
     def _choose(self, needs: dict[str, float]) -> str:
         """The user's solver, or else the first of `needs` (name: bytes) that fits in memory."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from krmmpy.data.genotypes import text_labels
+from krmmpy.data.records import KERNEL_IDS
 from krmmpy.kernels.basis import KernelRows, SuppliedBasis
 from krmmpy.kernels.checks import checked_kernel
 from krmmpy.models.inputs import numeric_matrix
@@ -48,7 +49,7 @@ class KernelLines:
         return next(iter(self.matrices.values())).shape[1]
 
     def joining_ids(self, y: Any) -> pd.Index | None:
-        return self.ids
+        return None if self.ids is None else self.ids.rename(KERNEL_IDS)
 
     def _own_columns(self) -> np.ndarray:
         """Each row's column, or -1."""
