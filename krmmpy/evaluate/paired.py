@@ -11,6 +11,7 @@ from scipy.stats import false_discovery_control
 from krmmpy.runtime.errors import one_of
 
 ALPHA = 0.05
+_ROUNDING = 1e-6
 _COLUMNS = ["model", "other", "n", "difference", "se", "low", "high", "p"]
 
 
@@ -58,11 +59,17 @@ def paired_tests(
         reference = one_of("reference", reference, list(scores))
         pairs = [(reference, other) for other in scores if other != reference]
     rows = [
-        (model, other, *_test((scores[model] - scores[other]).dropna(), overlap, alternative))
+        (model, other, *_test(_differences(scores[model], scores[other]), overlap, alternative))
         for model, other in pairs
     ]
     table = pd.DataFrame(rows, columns=_COLUMNS)
     return table.assign(p_adjusted=benjamini_hochberg(table["p"]))
+
+
+def _differences(first: pd.Series, second: pd.Series) -> pd.Series:
+    """A t-test knows no scale, so it could find one of two equal models better by its rounding."""
+    differences = (first - second).dropna()
+    return differences * (not differences.abs().max() < _ROUNDING * first.abs().median())
 
 
 def _test(differences: pd.Series, overlap: float, alternative: str) -> tuple[float, ...]:

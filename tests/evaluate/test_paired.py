@@ -41,3 +41,9 @@ def test_overlap_keeps_false_differences_near_their_stated_rate():
 def test_equal_scores_do_not_differ_and_one_split_is_no_test():
     assert paired_tests(SCORES[["a"]].assign(b=SCORES["a"]))["p"][0] == 1
     assert paired_tests(SCORES[:1])["p_adjusted"].isna().all()
+
+
+def test_rounding_does_not_tell_equal_models_apart():
+    scores = pd.Series(np.random.default_rng(0).uniform(0.4, 0.6, 20))
+    table = paired_tests(pd.DataFrame({"a": scores * (1 + 1e-9), "b": scores, "c": scores - 1e-3}))
+    assert table["p"][0] == 1 and table["p"][1] < 1e-6
