@@ -37,6 +37,14 @@ def gblup(X: np.ndarray, y: np.ndarray) -> None:
     kp.GBLUP().fit(X, y)
 
 
+def ranked(X: np.ndarray, y: np.ndarray) -> None:
+    kp.GBLUP().fit(X, y).rank(X)
+
+
+def rrblup_with_errors(X: np.ndarray, y: np.ndarray) -> float | None:
+    return time_r("rrBLUP", RRBLUP[:-1] + ", SE = TRUE)", X, y)
+
+
 def rrblup(X: np.ndarray, y: np.ndarray) -> float | None:
     return time_r("rrBLUP", RRBLUP, X, y, repeats=2)
 
@@ -56,6 +64,7 @@ def main() -> None:
         ("GBLUP, mice", mice, gblup, "JanusX", janusx, 4),
         ("GBLUP, mice, 3% missing", gaps, gblup, "rrBLUP", rrblup, 5),
         ("GBLUP, mice, dosages", imputed(*gaps), gblup, "rrBLUP", rrblup, None),
+        ("GBLUP and rank, mice, 3% missing", gaps, ranked, "rrBLUP", rrblup_with_errors, None),
         ("Gaussian RKHS, wheat", wheat, *krmm("Kernel_Ridge_MM", method="RKHS"), 500),
         ("RKHS tuning, wheat", wheat, *krmm("Tune_kernel_Ridge_MM"), 1000),
         (

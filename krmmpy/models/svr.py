@@ -149,5 +149,5 @@ def _estimate_sigma(distances: np.ndarray, seed: Any) -> float:
         (rng,) = chain_generators(seed, 1)
         pairs = distances.reshape(-1)[rng.integers(n * n, size=_MOST_PAIRS)]
     # Identical lines are left out; in float32 they may be a rounding error apart.
-    apart = pairs[pairs > 1e-5 * pairs.max()]
+    apart = np.sort(pairs[pairs > 1e-5 * pairs.max()])  # faster than the quantiles' own search
     return float(np.mean(1 / np.quantile(apart, [0.1, 0.9])))
