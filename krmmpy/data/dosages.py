@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from krmmpy.data import packing
+from krmmpy.data import dense, packing
 from krmmpy.runtime.compiled import spans
 from krmmpy.runtime.errors import InputError
 from krmmpy.runtime.storable import storable
@@ -172,6 +172,10 @@ class DenseDosages(Dosages):
 
     values: np.ndarray  # markers × lines, float32 or float64, in either memory order
 
+    def __post_init__(self) -> None:
+        if self.values.ndim != 2 or self.values.dtype not in (np.float32, np.float64):
+            raise InputError("The dosages are not a matrix of floats.")
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.values.shape[1], self.values.shape[0]
@@ -180,6 +184,8 @@ class DenseDosages(Dosages):
         return self.values[markers].astype(dtype)
 
     def _take_lines(self, lines: np.ndarray) -> "DenseDosages":
+        if lines.size and (np.diff(lines) == 1).all():  # a batch needs no copy
+            return DenseDosages(self.values[:, lines[0] : lines[-1] + 1])
         return DenseDosages(self.values[:, lines])
 
     def take_markers(
@@ -192,31 +198,17 @@ class DenseDosages(Dosages):
         return DenseDosages(values)
 
     def _summarise(self) -> MarkerSummary:
-        low, high = np.fmin.reduce(self.values, axis=1), np.fmax.reduce(self.values, axis=1)
-        if np.isinf(low).any() or np.isinf(high).any():
-            marker = np.flatnonzero(np.isinf(low) | np.isinf(high))[0]
-            raise InputError(f"Marker column {marker + 1} holds infinity.")
-        low, high = np.nan_to_num(low), np.nan_to_num(high)
-        called, shift, squares = np.zeros((3, len(low)))
-        for markers in self.marker_spans():
-            block = self.values[markers] - low[markers, None].astype(float)
-            missing = np.isnan(block)
-            block[missing] = 0
-            called[markers] = self.shape[0] - np.count_nonzero(missing, axis=1)
-            shift[markers] = block.sum(axis=1)
-            squares[markers] = np.einsum("ji,ji->j", block, block)
+        called, first, total, squares, low, high = dense.sum_markers(self.values)
+        if (infinite := np.isinf(low) | np.isinf(high)).any():
+            raise InputError(f"Marker column {infinite.argmax() + 1} holds infinity.")
         divisor = np.maximum(called, 1)
-        variance = squares / divisor - (shift / divisor) ** 2
+        variance = squares / divisor - (total / divisor) ** 2
         return MarkerSummary(
-            called / self.shape[0], low + shift / divisor, variance, low.min(), high.max()
+            called / self.shape[0], first + total / divisor, variance, low.min(), high.max()
         )
 
     def fingerprints(self) -> np.ndarray:
-        hashes, multipliers = np.zeros(self.shape[0], np.uint64), self._multipliers()
-        for markers in self.marker_spans():
-            bits = np.fmin(self.values[markers], np.inf, dtype=float).view(np.uint64)
-            hashes += np.einsum("j,ji->i", multipliers[markers], bits ^ bits >> np.uint64(32))
-        return hashes
+        return dense.hash_lines(self.values, self._multipliers())
 
 
 def store_dosages(matrix: np.ndarray) -> Dosages:

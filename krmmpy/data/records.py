@@ -127,7 +127,7 @@ def per_record(name: str, values: Any, labels: pd.Index | None, count: int) -> p
     if isinstance(values, dict):
         values = values if any(map(np.ndim, values.values())) else [values]
     elif not labelled:
-        values = np.atleast_1d(values)
+        values = np.atleast_1d(np.asarray(values))
     frame = pd.DataFrame(values).infer_objects().rename(columns=str)
     if not frame.columns.is_unique:
         raise InputError(f"{name} has duplicate column names: {some(frame.columns)}.")

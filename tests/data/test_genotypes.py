@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from krmmpy import Genotypes, InputError, read_genotypes
+from krmmpy.data.dosages import DenseDosages
 
 FRAME = pd.DataFrame(
     {
@@ -55,3 +56,19 @@ def test_faulty_labels_and_values():
         Genotypes.from_frame(FRAME.rename(index={"e": "d"}))
     with pytest.raises(InputError, match="read_genotypes"):
         Genotypes.from_frame(FRAME.assign(common="AG"))
+
+
+@pytest.mark.parametrize(("dtype", "order"), [(np.float64, "F"), (np.float32, "C")])
+def test_dense_summaries_and_fingerprints_are_numpys(dtype, order):
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random((70, 30)) < 0.2, np.nan, 100 + rng.random((70, 30)))
+    values[3] = 0.1
+    dosages = DenseDosages(np.array(values, dtype, order=order))
+    values, summary = dosages.block(), dosages.summary
+    np.testing.assert_allclose(summary.call_rate, np.isfinite(values).mean(axis=1))
+    np.testing.assert_allclose(summary.mean, np.nanmean(values, axis=1))
+    np.testing.assert_allclose(summary.variance, np.nanvar(values, axis=1), atol=1e-20)
+    assert (summary.variance[3], summary.highest) == (0, np.nanmax(values))
+    bits = np.fmin(values, np.inf).view(np.uint64)  # saved models hold these hashes
+    expected = dosages._multipliers() @ (bits ^ bits >> np.uint64(32))
+    np.testing.assert_array_equal(dosages.fingerprints(), expected)

@@ -1,6 +1,6 @@
 """Putting blocks of dosages and their markers' descriptions together as Genotypes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -80,11 +80,16 @@ def _calls(block: Any, origin: int) -> np.ndarray:
 def marker_map(chrom: Any, pos: Any, counted: Any, other: Any) -> pd.DataFrame:
     """`Genotypes.map` from its columns, of which any but `counted` may be one value."""
     frame = pd.DataFrame({"chrom": chrom, "pos": pos, "counted": counted, "other": other})
-    frame["chrom"] = frame["chrom"].astype(str).str.removesuffix(".0")
+    frame["chrom"] = _respelled(frame["chrom"], lambda name: name.removesuffix(".0"))
     frame["pos"] = _positions(frame["pos"].tolist())
     for column in ("counted", "other"):
-        frame[column] = frame[column].astype(str).str.upper()
+        frame[column] = _respelled(frame[column], str.upper)
     return frame
+
+
+def _respelled(column: pd.Series, spell: Callable[[str], str]) -> pd.Index:
+    codes, words = pd.factorize(column, use_na_sentinel=False)
+    return pd.Index([spell(str(word)) for word in words], dtype=str)[codes]
 
 
 def _positions(cells: list[Any]) -> np.ndarray:
@@ -117,7 +122,7 @@ def finish(
         labels = _distinct_names(labels, markers, history)
         if (copies := labels.duplicated()).any():
             raise InputError(f"{source} lists these markers twice: {some(labels[copies])}.")
-    for kind, texts in (("line", list(ids)), ("marker", list(labels))):
+    for kind, texts in (("line", list(ids)), ("marker", labels.tolist())):
         if "" in texts:
             raise InputError(f"{source}: {kind} number {texts.index('') + 1} has no name.")
     if dropped.all() or not len(ids):

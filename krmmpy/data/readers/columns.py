@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from krmmpy.data.readers.headers import TOP_ROWS
-from krmmpy.data.readers.opening import LONGEST_LINE, text_file
+from krmmpy.data.readers.opening import text_file
 from krmmpy.data.readers.spelling import NO_NUMBER, as_text, cleaned, number_readings
 from krmmpy.data.readers.tables import Table
 from krmmpy.runtime.errors import InputError, some
 
+_MOST_MEGABYTES = 1024  # of text that is parsed at once
 _UNCLEAN = re.compile("[^!-&(-~]")  # white space, an apostrophe, or beyond ASCII
 _NO_NUMBER = [*NO_NUMBER, *map(str.upper, NO_NUMBER), "NaN"]
 
@@ -24,10 +25,8 @@ def read_columns(table: Table, numbers: Collection[str] = ()) -> pd.DataFrame:
     A column named in `numbers` comes as floats instead, if it can be read in only one way.
     """
     wanted = [i for i, name in enumerate(table.header) if name in numbers]
-    if table.frame is not None:
-        columns = _frame_columns(table.frame, wanted)
-    else:
-        columns = _parsed_columns(table, wanted)
+    frame = table.frame
+    columns = _parsed_columns(table, wanted) if frame is None else _frame_columns(frame, wanted)
     if columns is None:
         rows = dict(table.rows())
         cells = pd.DataFrame(list(rows.values()), list(rows), table.header, dtype=object)
@@ -66,9 +65,9 @@ def _parsed_columns(table: Table, wanted: list[int]) -> list[np.ndarray] | None:
     with text_file(table.path) as file:
         for _ in range(table.header_row):
             file.readline()
-        body = file.read(LONGEST_LINE).encode()
-    if len(body) >= LONGEST_LINE or b"\0" in body:
-        return None
+        body = b"".join(islice(iter(lambda: file.read(2**20).encode(), b""), _MOST_MEGABYTES))
+        if file.read(1) or b"\0" in body:
+            return None
     mark, numeric = _decimal_mark(table, wanted)
     columns = _parse(table, body, mark, numeric)
     return _parse(table, body, mark, []) if columns is None and numeric else columns

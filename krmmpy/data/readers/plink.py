@@ -82,8 +82,13 @@ def _sibling(path: Path, extension: str) -> Path:
 
 def _fields(path: Path, widths: tuple[int, ...]) -> list[list[str]]:
     """The columns of a .fam, .bim or .map file. Between tabs, a field may hold spaces."""
+    lines = list(text_lines(path))
+    found = set(map(len, map(str.split, lines))) - {0}
+    if len(found) == 1 and (width := found.pop()) in widths:
+        cells = normalised("".join(lines)).split()
+        return [cells[i::width] for i in range(width)]
     rows: list[list[str]] = []
-    for row, line in enumerate(text_lines(path), 1):
+    for row, line in enumerate(lines, 1):
         if line := normalised(line):
             fields = line.split("\t")
             fields = fields if len(fields) in widths else line.split()

@@ -97,7 +97,7 @@ def _text_sites(stream: BufferedReader, n_samples: int, field: str) -> Iterator[
 
 
 @lean
-def _call(text: bytes, at: np.uint64) -> tuple[float, np.uint64]:
+def _call(text: bytes, at: np.uint64) -> tuple[np.float32, np.uint64]:
     """The copies in a call such as 0/1, 1|. or a lone point (negative in any other); its end."""
     first, joint = _TEXT_ALLELE[text[at]], text[at + _ONE]
     if (joint != _SLASH) & (joint != _BAR):
