@@ -21,7 +21,14 @@ NAMED = """if (is.null(rownames(X))) {
   names(y) <- rownames(X); X <<- X; y <<- y
 }
 """
+RECORDS = """if (!file.exists("records.csv")) {
+  traits <- matrix(round(rnorm(6e5, 50, 5), 3), 2e5)
+  records <- data.frame(id = paste0("L", sample(2000, 2e5, TRUE)), site = c("north", "south"))
+  write.csv(cbind(records, y = traits), "records.csv", quote = FALSE, row.names = FALSE)
+}
+%s("records.csv")"""
 JOBS = [
+    ("200,000 records from R", RECORDS % "read_phenotypes", "utils", RECORDS % "read.csv", 3, 2),
     ("GBLUP from R, mice", "GBLUP(X, y)", "rrBLUP", RRBLUP, 2, 7),
     ("BayesB from R, mice, 1,500 iterations", BAYESB, "BGLR", BAYESB, 1, 4),
 ]

@@ -41,7 +41,7 @@ def from_r(node: Any) -> Any:
     match node["kind"]:
         case "vector":
             values = _atoms(node["values"]).copy()
-            return values if node["names"] is None else pd.Series(values, node["names"])
+            return values if node["names"] is None else pd.Series(values, _atoms(node["names"]))
         case "matrix":
             values = _atoms(node["values"]).reshape(node["dim"], order="F")
             if node["rows"] is None and node["columns"] is None:
@@ -130,12 +130,13 @@ def _array(values: np.ndarray, *labels: list[str] | None) -> dict[str, Any]:
     node: dict[str, Any] = {"kind": "array", "dim": values.shape, "labels": labels}
     if values.dtype.kind not in "biuf":
         flat = pd.Series(values.ravel(order="F"), dtype=object)
-        missing, found = flat.isna().to_numpy(), pd.api.types.infer_dtype(flat)
-        node["missing"] = missing
+        (codes, distinct), found = pd.factorize(flat), pd.api.types.infer_dtype(flat)
         kinds = {"boolean": bool, "integer": int, "floating": float, "mixed-integer-float": float}
-        if found not in kinds and not (len(flat) and missing.all()):
-            return node | {"text": list(map(str, flat.tolist()))}
-        values = np.where(missing, 0, flat).astype(kinds.get(found, bool))
+        if found not in kinds and (len(distinct) or not len(flat)):
+            codes = np.where(codes < 0, _NA_INTEGER, codes + 1).astype(np.int32)
+            return node | {"data": codes, "text": list(map(str, distinct.tolist()))}
+        node["missing"] = codes < 0
+        values = np.where(codes < 0, 0, flat).astype(kinds.get(found, bool))
     if values.dtype.kind in "iu" and (np.abs(values) < 2**31).all():
         return node | {"data": values.astype(np.int32)}
     return node | {"data": values if values.dtype == bool else values.astype(float, copy=False)}

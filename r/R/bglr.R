@@ -70,6 +70,7 @@ bglr_term_result <- function(result, sent, given) {
 
 predict.krmmpy_BGLR <- function(object, newdata = NULL, ...) {
   if (is.null(newdata)) return(object$yHat)
+  if (length(object$ETA) == 1 && length(object$ETA[[1]][["b"]]) != 1) newdata <- as_lines(newdata)
   if (!identical(class(newdata), "list")) newdata <- list(newdata)
   tables <- lapply(newdata, function(new) {
     if (identical(class(new), "list")) new <- new[[if (is.null(new[["K"]])) "X" else "K"]]

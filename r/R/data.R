@@ -5,13 +5,16 @@ as_source <- function(source) {
 }
 
 read_genotypes <- function(source, ...) {
+  # Python would number the lines from 0.
+  if (is.matrix(source) && is.null(rownames(source))) rownames(source) <- seq_len(nrow(source))
   python("read_genotypes", list(as_source(source)), listed(list(...)))
 }
 
 read_phenotypes <- function(source, ...) {
   table <- python("phenotypes", list(as_source(source)), list(...))
   # Each column is named by ID, so that table$yield joins by ID too, where IDs repeat.
-  columns <- c(list(id = stats::setNames(table$id, table$id)), table$columns)
+  columns <- lapply(c(list(id = table$id), table$columns), stats::setNames, table$id)
+  names(columns) <- make.unique(names(columns))
   structure(columns, class = "data.frame", row.names = .set_row_names(length(table$id)))
 }
 

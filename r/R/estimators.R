@@ -36,7 +36,7 @@ fit_model <- function(model, X, y, ..., fixed = NULL, sample_weight = NULL, envi
   y <- response(y, X)
   classes <- if (is.ordered(y)) levels(y)
   if (is.ordered(y)) y <- stats::setNames(as.integer(y), names(y))
-  fit <- python("fit", list(model, X, y, seed), per_record(records, X))
+  fit <- python("fit", list(model, X, y, seed), per_record(records, X, y))
   fit$levels <- classes[fit[["classes"]]]
   fit
 }
@@ -45,6 +45,9 @@ fit_model <- function(model, X, y, ..., fixed = NULL, sample_weight = NULL, envi
 response <- function(y, X) {
   ids <- if (!is.null(row_ids(X))) row_ids(y)
   if (is.null(y)) fail("y is missing.")
+  if (is.atomic(X) && is.null(dim(X))) {
+    fail("X must be a matrix of lines by markers. For a file, give read_genotypes(file).")
+  }
   if (is.null(ids) && inherits(X, "krmmpy_genotypes")) {
     # Nothing says that a file's lines are in the order of y, and R drops names easily.
     fail(paste("y needs the lines' IDs as its names, as in setNames(y, pheno$id).",
@@ -59,13 +62,23 @@ response <- function(y, X) {
 }
 
 # Values that go with the records: by ID where they have IDs, and otherwise by position.
-per_record <- function(records, X) {
+per_record <- function(records, X, y = NULL) {
+  ids <- if (is.null(row_ids(y))) row_ids(X) else row_ids(y)
   lapply(records, function(x) {
-    # The row numbers that a data frame keeps after subsetting are no IDs.
-    numbered <- is.data.frame(x) && is.integer(attr(x, "row.names")) && is.null(column_ids(x))
-    if (!numbered && !is.null(row_ids(x)) && !is.null(row_ids(X))) return(x)
-    if (is.null(colnames(x))) unname(x) else lapply(as.data.frame(x), unname)
+    if (!is.null(row_ids(X)) && has_ids(x, ids)) return(x)
+    if (!is.null(colnames(x))) x <- as.data.frame(x)
+    if (is.list(x)) lapply(x, unname) else unname(x)
   })
+}
+
+# Row numbers are no IDs: a subset of a data frame keeps them, and model.matrix() makes them. But
+# read.csv(row.names = 1) also stores IDs such as 775 as integers.
+has_ids <- function(x, ids) {
+  own <- row_ids(x)
+  if (is.data.frame(x) && is.integer(attr(x, "row.names")) && is.null(column_ids(x))) {
+    return(setequal(own, ids) && !setequal(own, seq_along(own)))
+  }
+  !is.null(own) && !(is.matrix(x) && identical(own, as.character(seq_along(own))))
 }
 
 predict.krmmpy_model <- function(object, newdata, type = "response", se.fit = FALSE, ...,

@@ -9,7 +9,7 @@ compare_models <- function(models, X, y, ..., cv = 5, random_state = NULL) {
   }
   options <- list(...)
   aligned <- names(options) %in% c("environment", "fixed", "sample_weight", "groups")
-  options[aligned] <- per_record(options[aligned], X)
+  options[aligned] <- per_record(options[aligned], X, y)
   if (!is.null(options[["true_values"]])) options$true_values <- response(options$true_values, X)
   if (is.null(random_state)) random_state <- new_seed()
   python("compare", list(models, X, response(y, X)),
@@ -68,7 +68,7 @@ cross_check <- function(model, X, y, ...) {
   } else {
     if (is.character(model)) model <- recipe(model, list())
     aligned <- names(options) %in% c("fixed", "sample_weight")
-    options[aligned] <- per_record(options[aligned], X)
+    options[aligned] <- per_record(options[aligned], X, y)
     arguments <- list(model, X, response(y, X))
   }
   python("cross_check", arguments, c(options, verbose = FALSE))

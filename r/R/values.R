@@ -16,6 +16,10 @@ pack <- function(x) {
     list(kind = kind, state = x$state)
   } else if (inherits(x, "Matrix")) {
     pack(as.matrix(x))
+  } else if (is.data.frame(x) && is_numeric_table(x)) {
+    values <- unlist(x, use.names = FALSE)
+    dim(values) <- dim(x)
+    pack_matrix(values, row_ids(x), names(x))
   } else if (is.data.frame(x)) {
     list(kind = "frame", values = unname(lapply(x, pack_column)),
          rows = pack_text(row_ids(x)), columns = pack_text(names(x)))
@@ -26,16 +30,25 @@ pack <- function(x) {
   } else if (is.matrix(x)) {
     pack_matrix(x, rownames(x), colnames(x))
   } else if (length(x) == 1 && is.null(attributes(x))) {
-    if (is.na(x)) NaN else if (is.character(x)) enc2utf8(x) else x
+    if (is.na(x)) NaN else if (is.character(x)) pack_text(x)[[1]] else x
   } else {
-    list(kind = "vector", values = pack_atoms(x), names = pack_text(names(x)))
+    list(kind = "vector", values = pack_atoms(x), names = pack_names(names(x)))
   }
+}
+
+# Thousands of marker columns cross faster as one matrix.
+is_numeric_table <- function(x) {
+  plain <- function(column) is.numeric(column) && !is.object(column) && is.null(dim(column))
+  length(x) > 1 && all(vapply(x, plain, NA))
 }
 
 pack_options <- function(options) {
   options <- Filter(Negate(is.null), options)
   if (sum(nzchar(names(options))) < length(options)) fail("Give each further argument a name.")
   if (anyDuplicated(names(options))) fail("An argument is given twice.")
+  # One value is a scalar even with a name or a level, as best["rate"] and site[1] have.
+  single <- vapply(options, function(x) is.atomic(x) && length(x) == 1 && !inherits(x, "AsIs"), NA)
+  options[single] <- lapply(options[single], as.vector)
   list(kind = "list", values = unname(lapply(options, pack)), names = as.list(names(options)))
 }
 
@@ -65,7 +78,20 @@ pack_atoms <- function(x) {
 
 pack_text <- function(x) {
   if (anyNA(x)) fail("A name of a line, a marker or a column is NA.")
-  if (!is.null(x)) as.list(enc2utf8(as.character(x)))
+  if (is.null(x)) return(NULL)
+  if (!all(valid <- validEnc(x <- as.character(x)))) {
+    fail(paste0("The text ", encodeString(x[!valid][1], quote = "'"), " is not valid in its ",
+                "encoding. Read its file again with fileEncoding=, such as \"latin1\"."))
+  }
+  as.list(enc2utf8(x))
+}
+
+# Records repeat their lines' IDs, so each crosses once.
+pack_names <- function(x) {
+  if (is.null(x)) return(NULL)
+  levels <- unique(x)
+  list(data = as.array(match(x, levels)), levels = pack_text(levels),
+       factor = FALSE, ordered = FALSE)
 }
 
 # An element without a name goes by its position.
@@ -110,7 +136,8 @@ unpack <- function(node) {
 }
 
 unpack_array <- function(node) {
-  x <- if (is.null(node[["data"]])) as.character(node[["text"]]) else node[["data"]]
+  x <- node[["data"]]
+  if (!is.null(node[["text"]])) x <- as.character(node[["text"]])[x]
   shape <- unlist(node[["dim"]])
   dim(x) <- if (length(shape) > 1) shape
   if (anyNA(x)) x[is.na(x)] <- NA

@@ -46,8 +46,8 @@ fit_model(model, X, y, ..., fixed = NULL, sample_weight = NULL, environment = NU
   join by ID, and an ID may repeat; otherwise they join by position. Beside the result of
   \link{read_genotypes} it needs names.}
 \item{\dots}{The estimator's settings, by name.}
-\item{fixed}{A data frame of fixed effects with a row for each element of \code{y}, or with IDs as
-  its text row names. Numbers are covariates; text and factors are factors.}
+\item{fixed}{A data frame, list or matrix of fixed effects with a row for each element of \code{y},
+  or with IDs as its text row names. Numbers are covariates; text and factors are factors.}
 \item{sample_weight}{Each record's precision: its residual variance is divided by this.}
 \item{environment}{For \code{TrialModel}: each record's environment.}
 \item{model}{A model without data, or a name: \code{"gblup"}, \code{"gblup-ad"},

@@ -16,7 +16,8 @@ lasso <- function(X, y, fixed, line, weights, folds, penalty) {
   )
 }
 
-# y is standardised already, and so are the results. `covariates` enter through a linear term of the kernel.
+# y is standardised already, and so are the results.
+# `covariates` enter through a linear term of the kernel.
 svr <- function(X, y, covariates, line, sigma, C, epsilon, tolerance) {
   X <- centred(X)
   X <- scale(X[, colSums(X^2) > 1e-12, drop = FALSE])
