@@ -18,8 +18,8 @@ import netsparse_accuracy as data_sets
 import numpy as np
 import pandas as pd
 
-from krmmpy.evaluate.holdout import without_notes
 from krmmpy.models.catalog import make_model
+from krmmpy.runtime.errors import without_notes
 from krmmpy.runtime.files import replacing
 from krmmpy.runtime.parallel import parallel_map
 from krmmpy.simulation.scenarios import PAPER_SCENARIOS

@@ -1,11 +1,11 @@
 """BGLR() against R's BGLR on its wheat and mice data: posterior means and effective samples.
 
-    python verification/gibbs_bglr.py [words of a job's name] [--long]
+    python verification/gibbs_bglr.py [words of a job's name]
 
 Each side runs the same number of sweeps from several seeds. A gap is the root mean square
 difference between two runs' posterior means: ours against BGLR's, and BGLR's against BGLR's.
 The first should not be the larger, though for a single variance both are themselves noisy.
-On mice, BGLR's variances need --long (four minutes a prior) to settle, and so does their ESS.
+BGLR takes four minutes a prior on mice, and a quarter of an hour for BayesB. Its runs are kept.
 """
 
 import sys
@@ -13,17 +13,17 @@ from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
+from joblib import Memory
 
 import krmmpy as kp
 from krmmpy.samplers.diagnostics import effective_size
 
 sys.path[:0] = [str(Path(__file__).parents[1] / folder) for folder in ("benchmarks", "tests")]
-from harness import dataset, wanted  # noqa: E402
+from harness import CACHE, dataset, wanted  # noqa: E402
 from support import run_r  # noqa: E402
 
-RUNS = {"wheat": (5000, 1000, 4), "mice": (1500, 500, 2)}  # sweeps, burn-in, seeds
-if "--long" in sys.argv:
-    RUNS["mice"] = (6000, 1000, 4)
+RUNS = {"wheat": (5000, 1000, 4), "mice": (6000, 1000, 4)}  # sweeps, burn-in, seeds
+SLOW_TO_SETTLE = {("mice", "BayesB"): (24_000, 4000, 4)}
 TRACES = {
     "BRR": ("varB", ["varB"]),
     "BayesA": ("ScaleBayesA", ["S"]),
@@ -39,7 +39,8 @@ def gap(pairs) -> float:
 
 
 def compare(data: str, model: str) -> None:
-    (X, y), (sweeps, burn_in, seeds), (file, names) = dataset(data), RUNS[data], TRACES[model]
+    (X, y), (file, names) = dataset(data), TRACES[model]
+    sweeps, burn_in, seeds = SLOW_TO_SETTLE.get((data, model), RUNS[data])
     key, matrix = (
         ("K", np.cov((X - X.mean(axis=0)) / X.std(axis=0))) if model == "RKHS" else ("X", X)
     )
@@ -52,7 +53,7 @@ def compare(data: str, model: str) -> None:
           list(fit$yHat, t(cbind(scan("varE.dat", quiet = TRUE), traces)[-(1:{burn_in}), ]))
         }})
         list(yHat = lapply(runs, `[[`, 1), draws = lapply(runs, `[[`, 2))"""
-    theirs = run_r(code, M=matrix, y=y)
+    theirs = Memory(CACHE / "bglr-chains", verbose=0).cache(run_r)(code, M=matrix, y=y)
     settings = {"nIter": sweeps, "burnIn": burn_in, "thin": 1, "verbose": False}
     ETA = [{key: matrix, "model": model}]
     fits = [kp.BGLR(y, ETA=ETA, seed=seed, **settings) for seed in range(seeds)]

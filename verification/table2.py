@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from krmmpy.evaluate.holdout import without_notes
 from krmmpy.evaluate.paired import ALPHA, benjamini_hochberg, paired_tests
 from krmmpy.models.catalog import make_model
+from krmmpy.runtime.errors import without_notes
 from krmmpy.runtime.parallel import as_finished
 from krmmpy.simulation.population import simulate_population
 from krmmpy.simulation.scenarios import PAPER_SCENARIOS, simulate_trait

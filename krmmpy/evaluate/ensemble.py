@@ -10,8 +10,9 @@ from sklearn.base import clone
 from krmmpy.data.dosages import Dosages
 from krmmpy.data.genotypes import Genotypes
 from krmmpy.data.records import Records
-from krmmpy.evaluate.folds import assign_folds, out_of_fold, sharing_products
-from krmmpy.evaluate.holdout import condition_effects
+from krmmpy.evaluate.folds import assign_folds, out_of_fold
+from krmmpy.evaluate.holdout import sharing_products
+from krmmpy.evaluate.metrics import line_means, within_conditions
 from krmmpy.evaluate.stacking import line_precisions, stacking_weights
 from krmmpy.models.base import GeneticValues, GenomicModel
 from krmmpy.models.catalog import MODELS, make_model
@@ -175,9 +176,6 @@ def _line_means(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each distinct line's mean record and predictions, net of fixed effects; and its weight."""
     values = np.column_stack([records.y, predicted[records.line]])
-    values -= condition_effects(values, pd.DataFrame(records.fixed[:, 1:]), records.weights)
-    values -= np.average(values, axis=0, weights=records.weights)
+    values = within_conditions(values, pd.DataFrame(records.fixed[:, 1:]), records.weights)
     line = prints.factorize()[0][records.line]
-    information = np.bincount(line, records.weights)
-    totals = np.column_stack([np.bincount(line, records.weights * column) for column in values.T])
-    return totals / information[:, None], information
+    return line_means(values, line, records.weights), np.bincount(line, records.weights)

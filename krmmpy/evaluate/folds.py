@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 
 from krmmpy.data.genotypes import Genotypes, text_labels
-from krmmpy.evaluate.holdout import Holdout, line_ids, sharing_products
+from krmmpy.evaluate.holdout import Holdout, line_ids
 from krmmpy.models.base import GenomicModel
 from krmmpy.runtime import progress
 from krmmpy.runtime.errors import without_notes
 from krmmpy.runtime.parallel import as_finished
-
-__all__ = ["assign_folds", "out_of_fold", "sharing_products"]
 
 
 def assign_folds(ids: Collection[Any], count: int, seed: Any = 0) -> pd.Series:

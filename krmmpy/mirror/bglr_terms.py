@@ -17,7 +17,7 @@ from krmmpy.mirror.bglr_response import Rows, row_labels
 from krmmpy.models.inputs import MarkerLines, numeric_matrix
 from krmmpy.runtime.errors import InputError, note, one_of, positive_number, some
 from krmmpy.runtime.memory import check_memory
-from krmmpy.samplers.gibbs.columns import Columns
+from krmmpy.samplers.columns import Columns
 from krmmpy.samplers.gibbs.priors import MODELS, effect_prior, proportion
 from krmmpy.samplers.gibbs.problem import Term
 

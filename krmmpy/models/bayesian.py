@@ -15,8 +15,8 @@ from krmmpy.kernels.coding import Coding, Design
 from krmmpy.models.base import GeneticValues, GenomicModel
 from krmmpy.runtime.errors import InputError, note, one_of, whole_number
 from krmmpy.runtime.storable import storable
+from krmmpy.samplers.columns import Columns
 from krmmpy.samplers.diagnostics import Convergence, monte_carlo_error, to_arviz
-from krmmpy.samplers.gibbs.columns import Columns
 from krmmpy.samplers.gibbs.posterior import Posterior, Schedule, Traces, sample, watched
 from krmmpy.samplers.gibbs.priors import DEGREES, MODELS, Prior, effect_prior, proportion
 from krmmpy.samplers.gibbs.problem import Model, Response, State, Term, class_scores

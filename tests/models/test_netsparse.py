@@ -61,7 +61,7 @@ def test_stored_draws_are_the_chains_states(make, fractional):
     if isinstance(model.parts_[0], NetworkDraws):
         del model.parts_[1]
     draws = model.predict_draws(X)
-    np.testing.assert_allclose(draws.var(axis=0), model.trace_["genetic"], rtol=0.03)
+    np.testing.assert_allclose(draws.var(axis=0), model.trace_["genetic"], rtol=0.03, atol=1e-12)
     assert np.abs(draws.mean(axis=0)).max() < 0.05 * draws.std(axis=1).mean()
 
 

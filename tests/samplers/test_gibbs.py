@@ -13,10 +13,10 @@ from scipy import stats
 from krmmpy.data.dosages import store_dosages
 from krmmpy.kernels.coding import Coding, Design
 from krmmpy.mirror import bglr
-from krmmpy.samplers.gibbs.columns import Columns, padded
+from krmmpy.samplers.columns import Columns, padded
 from krmmpy.samplers.gibbs.hidden import truncated_normal
-from krmmpy.samplers.gibbs.passes import shift_and_multiply
 from krmmpy.samplers.gibbs.problem import Model, Response
+from krmmpy.samplers.passes import shift_and_multiply
 
 LIMIT = 4.5  # standard errors, for the largest of some thirty comparisons
 
@@ -82,7 +82,7 @@ def test_a_pass_equals_plain_algebra(n, kind, even, change):
 def test_older_processors_decode_calls_alike(features, tmp_path):
     code = """
 import numpy as np
-from krmmpy.samplers.gibbs.passes import weighted_squares
+from krmmpy.samplers.passes import weighted_squares
 calls, levels, weights = np.arange(200, 208, dtype="u1"), np.float32([1, 2, 3, 5]), np.arange(32.0)
 codes = (calls[:, None] >> np.arange(0, 8, 2) & 3).ravel()
 sums = weighted_squares(True, np.array([calls.ctypes.data]), levels, weights.astype("f4"))

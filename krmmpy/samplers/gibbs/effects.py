@@ -6,7 +6,6 @@ import numpy as np
 from numpy.random import Generator
 
 from krmmpy.runtime.compiled import inline, strict
-from krmmpy.samplers.gibbs.passes import shift_and_multiply
 from krmmpy.samplers.gibbs.problem import (
     BETA,
     COMMON,
@@ -18,6 +17,7 @@ from krmmpy.samplers.gibbs.problem import (
     State,
     Work,
 )
+from krmmpy.samplers.passes import shift_and_multiply
 
 
 @inline

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg, special
 
 from krmmpy.runtime.errors import InputError
-from krmmpy.samplers.gibbs.columns import Columns, padded
+from krmmpy.samplers.columns import Columns, padded
 from krmmpy.samplers.gibbs.priors import Prior
 
 MOST_CLASSES = 100

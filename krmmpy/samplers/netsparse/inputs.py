@@ -1,95 +1,101 @@
 """Coded markers, handed to the moves one at a time. Hard calls stay packed."""
 
+# numba's stubs keep the typing context in the signature of an intrinsic.
+# mypy: disable-error-code="call-arg, var-annotated"
+
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from krmmpy.data.dosages import PackedDosages
 from krmmpy.kernels.coding import Design
 from krmmpy.runtime import simd
-from krmmpy.runtime.compiled import jit, lean
-from krmmpy.runtime.memory import check_memory
-from krmmpy.samplers.netsparse.loops import copy, weighted_dot
+from krmmpy.runtime.compiled import inline, jit, lean, spans
+from krmmpy.samplers import columns
+from krmmpy.samplers.netsparse.loops import weighted_dot
+from krmmpy.samplers.passes import LANES, covariates, lane_sum, level_table
 
-
-def padded(values: np.ndarray) -> np.ndarray:
-    """Float32 values over lines, with zeros up to a length that vector loops divide."""
-    n = values.shape[-1]
-    longer = simd.aligned_zeros((*values.shape[:-1], n + -n % 64), np.float32)
-    longer[..., :n] = values
-    return longer
+GROUP = 4 * LANES  # lines that unrolled loops take at once
+padded = partial(columns.padded, multiple=GROUP)
 
 
 class Inputs(NamedTuple):
-    """The covariates that vary: packed `calls` with their `levels`, or else `values`."""
+    """The covariates that vary, in the forms of `columns`, and padded like the lines' vectors."""
 
     markers: np.ndarray  # which marker each input is
     squares: np.ndarray  # each input's weighted sum of squares
-    calls: np.ndarray  # each 16 words hold 256 lines: line 16s + w is field s of word w
+    packed: bool
+    rows: np.ndarray  # as bytes, so that the moves compile once
     levels: np.ndarray
-    values: np.ndarray
 
     @classmethod
     def of(cls, design: Design, weights: np.ndarray) -> "Inputs":
         """`weights` are the lines' padded weights. The padding has none, so it counts nowhere."""
-        (n, p), markers = design.shape, np.flatnonzero(design.coding.used)
-        empty = cls.dense(np.zeros((0, n)), weights)
-        if isinstance(design.dosages, PackedDosages):
-            lines = (
-                np.arange(n + -n % 256).reshape(-1, 16, 16).swapaxes(1, 2).ravel().clip(max=n - 1)
-            )
-            calls = design.dosages.take_lines(lines).calls  # type: ignore[attr-defined]
-            levels = np.ascontiguousarray(design.levels(), np.float32)
-            inputs = empty._replace(markers=markers, calls=calls.view(np.uint32), levels=levels)
-        else:
-            job = f"Sampling {n} lines × {p} fractional dosages"
-            check_memory(4.0 * n * p, job, "Round them to hard calls, or use fewer markers.")
-            values = simd.aligned_zeros((p, len(weights)), np.float32)
-            for span in design.dosages.marker_spans():
-                values[span, :n] = design.block(span)
-            inputs = empty._replace(markers=markers, values=values)
+        return cls._encoded(*columns.encode(design), np.flatnonzero(design.coding.used), weights)
+
+    @classmethod
+    def single(cls, values: np.ndarray, weights: np.ndarray) -> "Inputs":
+        """One input, from its values over the lines."""
+        steps, levels = np.zeros((1, len(values)), np.int16), np.zeros((1, 4), np.float32)
+        columns.round_to_steps(values[None].astype(np.float32), levels, steps)
+        return cls._encoded(steps, levels, np.arange(1), weights)
+
+    @classmethod
+    def _encoded(
+        cls, encoded: np.ndarray, levels: np.ndarray, markers: np.ndarray, weights: np.ndarray
+    ) -> "Inputs":
+        packed = encoded.dtype == np.uint8
+        width = len(weights) // 4 if packed else len(weights)
+        rows = simd.aligned_zeros((len(markers), width), encoded.dtype)
+        for span in spans(len(markers), 1024):
+            rows[span, : encoded.shape[1]] = encoded[markers[span]]
+        levels = levels[markers].astype(np.float32)
+        inputs = cls(markers, np.zeros(0), packed, rows.view(np.uint8), levels)
         return inputs._replace(squares=_sums_of_squares(inputs, weights))
 
     @classmethod
-    def dense(cls, values: np.ndarray, weights: np.ndarray) -> "Inputs":
-        """From an inputs × lines array."""
-        values, calls = padded(values), np.zeros((0, 0), np.uint32)
-        calls.flags.writeable = False  # as packed calls are, so that the moves compile once
-        squares = (values**2 @ weights).astype(float)
-        return cls(np.arange(len(values)), squares, calls, np.zeros((0, 4), np.float32), values)
+    def none(cls) -> "Inputs":
+        rows, levels = np.zeros((0, 0), np.uint8), np.zeros((0, 4), np.float32)
+        return cls(np.zeros(0, np.int64), np.zeros(0), True, rows, levels)
+
+
+@inline
+def locate(inputs: Inputs, j: int) -> tuple[int, Any]:
+    """The address of input j, and its table of levels."""
+    address = np.int64(inputs.rows.ctypes.data) + j * inputs.rows.shape[1]
+    return address, level_table(np.int64(inputs.levels.ctypes.data) + 16 * j)
 
 
 @lean
 def load(inputs: Inputs, j: int, x: np.ndarray) -> None:
     """Put input j into x."""
-    marker = inputs.markers[j]
-    if inputs.values.size:
-        copy(x, inputs.values[marker])
-    else:
-        _decode(inputs.calls[marker], inputs.levels[marker], x)
-
-
-@simd.intrinsic
-def _where(_: Any, flags: Any, a: Any, b: Any) -> Any:
-    """`np.where` for vectors."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.icmp_unsigned("!=", args[0], args[0].type(None)), *args[1:])
-
-    return a(flags, a, b), emit
+    address, table = locate(inputs, j)
+    for k in range(x.size // LANES):
+        simd.store(x, LANES * k, covariates(inputs.packed, address, k, table))
 
 
 @lean
-def _decode(calls: np.ndarray, levels: np.ndarray, x: np.ndarray) -> None:
-    two, missing = simd.splat(levels[0]), simd.splat(levels[1])
-    one, none = simd.splat(levels[2]), simd.splat(levels[3])
-    for first in range(0, x.size, 64):
-        words = simd.load(calls, first // 256 * 16) >> simd.splat(np.uint32(first % 256 // 8))
-        for field in range(4):
-            low = words & simd.splat(np.uint32(1 << 2 * field))
-            high = words & simd.splat(np.uint32(2 << 2 * field))
-            value = _where(high, _where(low, none, one), _where(low, missing, two))
-            simd.store(x, first + 16 * field, value)
+def product(inputs: Inputs, j: int, vector: np.ndarray) -> float:
+    """Input j · vector."""
+    address, table = locate(inputs, j)
+    a = b = c = d = simd.splat(np.float32(0))
+    for group in range(vector.size // GROUP):
+        k, i = 4 * group, GROUP * group
+        a += simd.load(vector, i) * covariates(inputs.packed, address, k, table)
+        b += simd.load(vector, i + LANES) * covariates(inputs.packed, address, k + 1, table)
+        c += simd.load(vector, i + 2 * LANES) * covariates(inputs.packed, address, k + 2, table)
+        d += simd.load(vector, i + 3 * LANES) * covariates(inputs.packed, address, k + 3, table)
+    return float(lane_sum((a + b) + (c + d)))
+
+
+@lean
+def add_input(vector: np.ndarray, factor: float, inputs: Inputs, j: int, by: np.ndarray) -> None:
+    """vector += factor × input j × `by`, line by line."""
+    address, table = locate(inputs, j)
+    table *= simd.splat(np.float32(factor))
+    for k in range(vector.size // LANES):
+        change = simd.load(by, LANES * k) * covariates(inputs.packed, address, k, table)
+        simd.store(vector, LANES * k, simd.load(vector, LANES * k) + change)
 
 
 @jit

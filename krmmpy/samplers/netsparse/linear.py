@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from krmmpy.runtime.compiled import lean
-from krmmpy.samplers.netsparse.inputs import Inputs, load
-from krmmpy.samplers.netsparse.loops import Generator, accepts, add, below, nearby, weighted_dot
-from krmmpy.samplers.netsparse.slab import Slab, evidence
+from krmmpy.samplers.netsparse.inputs import Inputs, add_input, product
+from krmmpy.samplers.netsparse.loops import Generator, accepts, below, nearby
+from krmmpy.samplers.netsparse.resizing import resizer
+from krmmpy.samplers.netsparse.slab import Slab, evidence, share_of
 from krmmpy.samplers.netsparse.trait import Trait
 
 SWAPS_PER_EFFECT, MOST_SWAPS = 8, 300
@@ -16,47 +17,70 @@ SWAPS_PER_EFFECT, MOST_SWAPS = 8, 300
 class Linear(NamedTuple):
     inputs: Inputs
     slab: Slab
-    totals: np.ndarray  # running sums of each input's expected effect and inclusion
-    included: np.ndarray  # scratch
+    expected: np.ndarray  # each input's effect and inclusion, given the others, in a recent sweep
 
     @classmethod
-    def of(cls, inputs: Inputs, slab: Slab) -> "Linear":
+    def of(cls, inputs: Inputs, trait: Trait, spread: float, start: int) -> "Linear":
         size = len(inputs.markers)
-        return cls(inputs, slab, np.zeros((2, size)), np.zeros(size, np.int64))
+        variance = float(inputs.squares.sum() / max(size, 1) / trait.noise["total_weight"])
+        return cls(inputs, Slab.empty(size, trait, spread, start, variance), np.zeros((2, size)))
 
 
 @lean
-def rebuild_linear(layer: Linear, x: np.ndarray) -> None:
+def _add_effect(vector: np.ndarray, factor: float, layer: Linear, j: int, by: np.ndarray) -> None:
+    add_input(vector, factor, layer.inputs, j, by)
+
+
+@lean
+def _judge(
+    rng: Generator, layer: Linear, j: int, scale: float, trait: Trait, residual: np.ndarray
+) -> tuple[float, float, float]:
+    score = product(layer.inputs, j, residual)
+    return evidence(score, layer.inputs.squares[j], scale, trait.noise.precision)
+
+
+resize_linear = resizer(_judge, _add_effect)
+
+
+@lean
+def rebuild_linear(layer: Linear, trait: Trait) -> None:
     """Recompute the lines' values, which clears rounding drift."""
     layer.slab.values[:] = 0
     for j, effect in enumerate(layer.slab.effects):
         if effect:
-            load(layer.inputs, j, x)
-            add(layer.slab.values, effect, x)
+            add_input(layer.slab.values, effect, layer.inputs, j, trait.weights)
 
 
 @lean
-def sweep(rng: Generator, layer: Linear, trait: Trait, residual: np.ndarray, x: np.ndarray) -> None:
-    """Draw each input's inclusion and effect together, given all others."""
-    effects, prior, precision = layer.slab.effects, layer.slab.prior, trait.noise.precision
+def sweep(rng: Generator, layer: Linear, trait: Trait, residual: np.ndarray, tally: bool) -> None:
+    """Offer each input the opposite state, with its effect integrated out; then draw the effect.
+
+    `tally` also renews what is `expected`, which takes half as long again.
+    """
+    inputs, effects, precision = layer.inputs, layer.slab.effects, trait.noise.precision
+    log_odds, scale = layer.slab.prior.log_odds, layer.slab.prior.scale
     for j in range(effects.size):
-        load(layer.inputs, j, x)
-        old, squares = effects[j], layer.inputs.squares[j]
-        score = weighted_dot(x, residual, trait.weights) + old * squares
-        support, mean, variance = evidence(score, squares, prior.scale, precision)
-        chance = 1 / (1 + np.exp(-prior.log_odds - support))
-        layer.totals[0, j] += chance * mean
-        layer.totals[1, j] += chance
-        new = mean + np.sqrt(variance) * rng.standard_normal() if rng.random() < chance else 0.0
+        old, squares = effects[j], inputs.squares[j]
+        score = product(inputs, j, residual) + old * squares
+        hurdle = rng.standard_exponential() * (1 if old else -1) - log_odds
+        # Most inputs fail this bound on their support, which needs no logarithm.
+        gain = precision * scale * scale
+        if not (old or tally) and gain * precision * score**2 < 2 * hurdle * (1 + gain * squares):
+            continue
+        support, mean, variance = evidence(score, squares, scale, precision)
+        if tally:
+            chance = share_of(log_odds + support)
+            layer.expected[0, j], layer.expected[1, j] = chance * mean, chance
+        new = mean + np.sqrt(variance) * rng.standard_normal() if support > hurdle else 0.0
         if new != old:
-            add(residual, old - new, x)
+            add_input(residual, old - new, inputs, j, trait.weights)
             effects[j] = new
 
 
 @lean
-def swap(rng: Generator, layer: Linear, trait: Trait, residual: np.ndarray, x: np.ndarray) -> None:
+def swap(rng: Generator, layer: Linear, trait: Trait, residual: np.ndarray) -> None:
     """Hand effects to nearby markers. A sweep seldom can: it would have to pass through both."""
-    inputs, effects, included = layer.inputs, layer.slab.effects, layer.included
+    inputs, effects, included = layer.inputs, layer.slab.effects, layer.slab.picked
     scale, precision, count = layer.slab.prior.scale, trait.noise.precision, 0
     for j in range(effects.size):
         included[count] = j
@@ -67,17 +91,12 @@ def swap(rng: Generator, layer: Linear, trait: Trait, residual: np.ndarray, x: n
         new = nearby(rng, old)
         if not 0 <= new < effects.size or effects[new]:
             continue
-        load(inputs, old, x)
-        add(residual, effects[old], x)
+        add_input(residual, effects[old], inputs, old, trait.weights)
         effects[old] = 0
-        score = weighted_dot(x, residual, trait.weights)
-        support, mean, variance = evidence(score, inputs.squares[old], scale, precision)
-        load(inputs, new, x)
-        score = weighted_dot(x, residual, trait.weights)
-        rival = evidence(score, inputs.squares[new], scale, precision)
-        if accepts(rng, rival[0] - support):
-            included[slot], mean, variance = new, rival[1], rival[2]
-        else:
-            load(inputs, old, x)
-        effects[included[slot]] = mean + np.sqrt(variance) * rng.standard_normal()
-        add(residual, -effects[included[slot]], x)
+        held = evidence(product(inputs, old, residual), inputs.squares[old], scale, precision)
+        rival = evidence(product(inputs, new, residual), inputs.squares[new], scale, precision)
+        if accepts(rng, rival[0] - held[0]):
+            included[slot], held = new, rival
+        j = included[slot]
+        effects[j] = held[1] + np.sqrt(held[2]) * rng.standard_normal()
+        add_input(residual, -effects[j], inputs, j, trait.weights)

@@ -7,7 +7,7 @@ it. Every move is corrected by Metropolis's rule, so the approximation costs onl
 import numpy as np
 
 from krmmpy.runtime.compiled import lean
-from krmmpy.samplers.netsparse.inputs import load
+from krmmpy.samplers.netsparse.inputs import add_input, load, product
 from krmmpy.samplers.netsparse.loops import (
     Generator,
     accepts,
@@ -16,7 +16,6 @@ from krmmpy.samplers.netsparse.loops import (
     centre,
     copy,
     dot,
-    half_normal_ratio,
     nearby,
     weighted_dot,
 )
@@ -26,14 +25,23 @@ from krmmpy.samplers.netsparse.network import (
     add_outer,
     add_slots,
     assign,
-    bias_centre,
     improvement,
+    match_gain,
+    scales_ratio,
 )
 from krmmpy.samplers.netsparse.slab import evidence
-from krmmpy.samplers.netsparse.trait import PAPER_SPREAD, Trait
+from krmmpy.samplers.netsparse.trait import Trait
 
 FLIPS = 40  # about how many included markers one scan tries to remove
-BLOCK_SHARE, LARGEST_BLOCK = 0.04, 32  # of the included markers
+MANY_MARKERS = 300
+BLOCK_SHARE, LARGEST_BLOCK = 0.04, 100  # of the included markers
+INPUT_SHARE = 0.7  # of the shrinking that makes room for a block falls on σh, and the rest on σo
+
+
+@lean
+def single_share(count: int) -> float:
+    """How many of the one-marker moves are worth making: among many markers, blocks do the work."""
+    return min(1.0, MANY_MARKERS / count) if count else 0.0
 
 
 @lean
@@ -75,11 +83,13 @@ def _screen(
     small: Network, chosen: Selection, j: int, trait: Trait
 ) -> tuple[float, float, float, float]:
     """For adding input j: the log prior odds, and the evidence if the network were linear."""
-    state, x = small.state, chosen.lines[0]
-    load(chosen.inputs, j, x)
-    score, squares = state.gain * dot(x, small.residual), state.gain**2 * chosen.inputs.squares[j]
+    state, inputs = small.state, chosen.inputs
+    score = state.gain * product(inputs, j, small.residual)
+    squares = state.gain**2 * inputs.squares[j]
     support, mean, variance = evidence(score, squares, 1.0, trait.noise.precision)
-    return np.log((state.count + 1) / (state.size - state.count)), support, mean, variance
+    odds = (state.count + 1) / (state.size - state.count)
+    odds *= chosen.pace[state.count] / chosen.pace[state.count + 1]
+    return np.log(odds), support, mean, variance
 
 
 @lean
@@ -93,7 +103,7 @@ def flip(rng: Generator, net: Network, trial: Network, chosen: Selection, trait:
         slot = chosen.slots[j]
         included = slot < net.state.count
         others = net.state.count - included
-        if others >= FLIPS and rng.random() * (others + 1) > FLIPS:
+        if others >= FLIPS and rng.random() * (others + 1) > FLIPS * single_share(others):
             continue
         if included:
             assign(trial, net)
@@ -122,19 +132,6 @@ def flip(rng: Generator, net: Network, trial: Network, chosen: Selection, trait:
 
 
 @lean
-def _rescale_inputs(net: Network, factor: float) -> float:
-    """Multiply σh but keep the hidden biases; return the log prior ratio with its Jacobian."""
-    n_hidden, scale = net.biases.size, net.state.input_scale
-    log_ratio = half_normal_ratio(scale, scale * factor, PAPER_SPREAD) - n_hidden * np.log(factor)
-    for h in range(n_hidden):
-        old, offset = net.biases[h], bias_centre(h, n_hidden) * np.sqrt(n_hidden) / 4
-        net.biases[h] = (old + offset) / factor - offset
-        log_ratio += (old**2 - net.biases[h] ** 2) / 2
-    net.state.input_scale *= factor
-    return log_ratio
-
-
-@lean
 def _propose_block(
     rng: Generator,
     small: Network,
@@ -145,15 +142,16 @@ def _propose_block(
     birth: bool,
 ) -> float:
     """Draw a block's weights in turn, or for a death retrace that; return log prior/proposal."""
-    x, residual, weights = chosen.lines[0], chosen.lines[1], trait.weights
+    residual, weights = chosen.lines[0], trait.weights
     copy(residual, trait.target)
     add(residual, -shrink, small.values)
     centre(residual, weights, trait.noise.total_weight)
+    for i in range(residual.size):
+        residual[i] *= weights[i]
     gain, log_ratio = shrink * small.state.gain, 0.0
     for slot in range(small.state.count, small.state.count + size):
         j = chosen.order[slot]
-        load(chosen.inputs, j, x)
-        score, squares = weighted_dot(x, residual, weights), chosen.inputs.squares[j]
+        score, squares = product(chosen.inputs, j, residual), chosen.inputs.squares[j]
         _, mean, variance = evidence(gain * score, gain**2 * squares, 1.0, trait.noise.precision)
         if birth:
             along = mean + np.sqrt(variance) * rng.standard_normal()
@@ -161,7 +159,7 @@ def _propose_block(
         else:
             along = _along(chosen, slot, small.direction)
         log_ratio += _prior_over_proposal(along, mean, variance)
-        add(residual, -gain * along, x)
+        add_input(residual, -gain * along, chosen.inputs, j, weights)
     return log_ratio
 
 
@@ -174,7 +172,7 @@ def _largest_block(count: int) -> int:
 def resize(
     rng: Generator, net: Network, trial: Network, chosen: Selection, trait: Trait, birth: bool
 ) -> bool:
-    """Add or remove a block of random markers, holding σh²K about fixed. Say if it was accepted.
+    """Add or remove a block of random markers, and keep the genetic variance; say if accepted.
 
     The prior of the block's markers cancels the chance of picking them.
     """
@@ -192,8 +190,11 @@ def resize(
     shrink = np.sqrt((fewer + 20) / (fewer + size + 20))
     assign(trial, net)
     trial.state.count = new_count
-    log_ratio = _rescale_inputs(trial, shrink if birth else 1 / shrink)
-    log_ratio += np.log(_largest_block(count) / _largest_block(new_count))
+    factor = shrink if birth else 1 / shrink
+    trial.state.input_scale *= factor**INPUT_SHARE
+    match_gain(trial, factor * net.state.gain)
+    log_ratio = scales_ratio(net, trial) + np.log(_largest_block(count) / _largest_block(new_count))
+    log_ratio += np.log(chosen.pace[count] / chosen.pace[new_count])
     if birth:
         log_ratio += _propose_block(rng, net, chosen, trait, size, shrink, birth)
     add_slots(trial, chosen, fewer, fewer + size, 1.0 if birth else -1.0)
@@ -219,10 +220,10 @@ def hand_over(
     x, change, z = chosen.lines[0], chosen.lines[1], chosen.units[0]
     load(inputs, old, x)
     load(inputs, new, change)
-    product = weighted_dot(x, change, trait.weights)
-    if product**2 < 0.4 * inputs.squares[old] * inputs.squares[new]:
+    overlap = weighted_dot(x, change, trait.weights)
+    if overlap**2 < 0.4 * inputs.squares[old] * inputs.squares[new]:
         return
-    sign = np.sign(product)
+    sign = np.sign(overlap)
     add(change, -sign, x)
     for h in range(z.size):
         z[h] = sign * chosen.weights[h, slot]

@@ -14,8 +14,17 @@ import numpy as np
 from krmmpy.runtime.compiled import entry, inline, lean
 from krmmpy.runtime.simd import aligned_zeros
 from krmmpy.samplers.netsparse.inputs import Inputs, load
-from krmmpy.samplers.netsparse.loops import add, centre, clip, copy, dot, record, rescale
-from krmmpy.samplers.netsparse.trait import Trait
+from krmmpy.samplers.netsparse.loops import (
+    add,
+    centre,
+    clip,
+    copy,
+    dot,
+    half_normal_ratio,
+    record,
+    rescale,
+)
+from krmmpy.samplers.netsparse.trait import PAPER_SPREAD, Trait
 
 F = np.float32
 
@@ -56,6 +65,7 @@ class Selection(NamedTuple):
     order: np.ndarray
     slots: np.ndarray  # each input's place in the order
     weights: np.ndarray  # H × slots
+    pace: np.ndarray  # for each number of markers: see `Pacer`
     lines: np.ndarray  # scratch: four vectors over lines
     units: np.ndarray  # scratch: two vectors over hidden units
 
@@ -64,7 +74,7 @@ class Selection(NamedTuple):
         size, (n_hidden, n) = len(inputs.markers), net.sums.shape
         scratch = aligned_zeros((4, n), F), np.zeros((2, n_hidden), F)
         weights = np.zeros((n_hidden, size), F)
-        return cls(inputs, np.arange(size), np.arange(size), weights, *scratch)
+        return cls(inputs, np.arange(size), np.arange(size), weights, np.ones(size + 1), *scratch)
 
 
 @inline
@@ -108,6 +118,21 @@ def linearise(net: Network) -> None:
         direction[h] = weight * slope * flattening * (1.0001 - tanh(flattening * bias) ** 2)
     state.gain = np.sqrt(dot(direction, direction))
     rescale(direction, 1 / state.gain)
+
+
+@lean
+def match_gain(net: Network, gain: float) -> None:
+    """Set σo so that the network has this gain."""
+    linearise(net)
+    net.state.output_scale *= gain / net.state.gain
+
+
+@lean
+def scales_ratio(net: Network, trial: Network) -> float:
+    """The log prior ratio for a step in the logarithms of σh and σo."""
+    old, new = net.state, trial.state
+    inner = half_normal_ratio(old.input_scale, new.input_scale, PAPER_SPREAD)
+    return inner + half_normal_ratio(old.output_scale, new.output_scale, PAPER_SPREAD)
 
 
 @lean

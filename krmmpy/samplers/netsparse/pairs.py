@@ -9,25 +9,28 @@ A unit that is off holds a pair that means nothing, so it may come from any know
 leaves the posterior as it is.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from krmmpy.runtime.compiled import entry, jit, lean, spans
-from krmmpy.samplers.netsparse.inputs import Inputs, expand, load
+from krmmpy.runtime import simd
+from krmmpy.runtime.compiled import inline, jit, lean, spans
+from krmmpy.runtime.simd import splat
+from krmmpy.samplers.netsparse.inputs import Inputs, expand, load, locate
 from krmmpy.samplers.netsparse.loops import (
     Generator,
     accepts,
-    add,
     below,
     clip,
     nearby,
-    weighted_dot,
 )
-from krmmpy.samplers.netsparse.slab import Slab, evidence
+from krmmpy.samplers.netsparse.resizing import resizer
+from krmmpy.samplers.netsparse.slab import Slab, evidence, share_of
 from krmmpy.samplers.netsparse.trait import Trait
+from krmmpy.samplers.passes import LANES, clamp, covariates, lane_sum
 
-SHAPES = 3
+SHAPES, TICKETS = 3, 4  # for each input
+REWIRINGS = 100  # about how many a sweep tries
 SHORTLIST_SIZE, SHORTLIST_SHARE = 200, 0.2
 MOST_SCANNED, SCAN_VALUES = 5000, 2e7  # markers, and markers × lines, searched for the shortlist
 
@@ -38,18 +41,25 @@ class Candidates(NamedTuple):
     inputs: Inputs
     neurons: np.ndarray  # each one's floor, ceiling and training mean
     attention: np.ndarray
-    cumulative: np.ndarray  # of the attention
+    tickets: np.ndarray  # inputs, each as often as its attention says
     shortlist: np.ndarray  # jP + k for inputs j < k, ascending
 
     @classmethod
     def of(
-        cls, inputs: Inputs, knees: np.ndarray, attention: np.ndarray, weights: np.ndarray
+        cls, inputs: Inputs, knees: np.ndarray, inclusion: np.ndarray, weights: np.ndarray
     ) -> "Candidates":
-        """`knees` are the heterozygotes' coded values. The shortlist starts empty."""
+        """`knees` are the heterozygotes' coded values. The shortlist starts empty.
+
+        Half of the attention is spread evenly, and half follows `inclusion`.
+        """
+        count, cumulative = TICKETS * len(knees), np.cumsum(inclusion)
+        earned = np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * inclusion.sum())
+        tickets = np.r_[np.arange(count) // TICKETS, earned].astype(np.int32)
+        attention = np.bincount(tickets) / len(tickets)
         neurons = np.tile(np.array([-np.inf, np.inf, 0], np.float32), (SHAPES * len(knees), 1))
         neurons[1::SHAPES, 1] = neurons[2::SHAPES, 0] = knees
         _find_means(inputs, neurons, weights)
-        return cls(inputs, neurons, attention, np.cumsum(attention), np.zeros(0, np.int64))
+        return cls(inputs, neurons, attention, tickets, np.zeros(0, np.int64))
 
     def with_shortlist(self, residual: np.ndarray, weights: np.ndarray) -> "Candidates":
         """List the pairs whose products best explain a residual."""
@@ -69,7 +79,7 @@ class Pairs(NamedTuple):
     candidates: Candidates
     slab: Slab
     ends: np.ndarray  # units × 2 neurons
-    shifts: np.ndarray  # units × 3: see `activate`
+    shifts: np.ndarray  # units × 3: see `_measure`
 
 
 @jit
@@ -101,56 +111,80 @@ def _best_partners(
     return merits, partners
 
 
-@lean
-def _fire(pool: Candidates, neuron: int, x: np.ndarray) -> None:
-    load(pool.inputs, neuron // SHAPES, x)
-    floor, ceiling, mean = pool.neurons[neuron, 0], pool.neurons[neuron, 1], pool.neurons[neuron, 2]
-    for i in range(x.size):
-        x[i] = clip(x[i], floor, ceiling) - mean
+@inline
+def _neuron(pool: Candidates, index: int) -> tuple[Any, ...]:
+    """What `_fire` needs."""
+    address, table = locate(pool.inputs, index // SHAPES)
+    floor, ceiling, mean = pool.neurons[index, 0], pool.neurons[index, 1], pool.neurons[index, 2]
+    return pool.inputs.packed, address, table, splat(floor), splat(ceiling), splat(mean)
+
+
+@inline
+def _fire(neuron: tuple[Any, ...], chunk: int) -> Any:
+    """A neuron's centred output for one vector of lines."""
+    packed, address, table, floor, ceiling, mean = neuron
+    return clamp(covariates(packed, address, chunk, table), floor, ceiling) - mean
 
 
 @lean
-def activate(
-    pool: Candidates, first: int, second: int, trait: Trait, work: np.ndarray
-) -> tuple[float, float, float]:
-    """Put a unit's output, (u − a)(v − b) − c for its neurons u and v, in work[0]; return a, b, c.
+def _measure(
+    pool: Candidates, first: int, second: int, trait: Trait, residual: np.ndarray
+) -> tuple[float, float, tuple[float, float, float]]:
+    """For the unit (u − a)(v − b) − c of neurons u and v: its score, its squares, and a, b and c.
 
     These make it orthogonal to u, v and the intercept. A bare product of linked or rare alleles
     can pass for a main effect, and a chain that mistook one would stay mistaken.
     """
-    u, v, weights, total = work[0], work[1], trait.weights, trait.noise.total_weight
-    _fire(pool, first, u)
-    _fire(pool, second, v)
-    uu = uv = vv = uuv = uvv = np.float32(0)
-    for i in range(u.size):
-        wu, wv = weights[i] * u[i], weights[i] * v[i]
-        uu, uv, vv = uu + wu * u[i], uv + wu * v[i], vv + wv * v[i]
-        uuv, uvv = uuv + wu * u[i] * v[i], uvv + wv * u[i] * v[i]
-    ridge = 1e-3 * (uu + vv) + 1e-6 * total
-    determinant = (uu + ridge) * (vv + ridge) - uv * uv
-    a = np.float32(((uu + ridge) * uvv - uv * uuv) / determinant)
-    b = np.float32(((vv + ridge) * uuv - uv * uvv) / determinant)
-    c = np.float32(uv / total + a * b)
-    for i in range(u.size):
-        u[i] = (u[i] - a) * (v[i] - b) - c
-    return float(a), float(b), float(c)
+    one, other, total = _neuron(pool, first), _neuron(pool, second), trait.noise.total_weight
+    uu = uv = vv = uuv = uvv = uuvv = r = ru = rv = ruv = splat(np.float32(0))
+    for k in range(residual.size // LANES):
+        u, v = _fire(one, k), _fire(other, k)
+        w, e = simd.load(trait.weights, LANES * k), simd.load(residual, LANES * k)
+        wu, wv, both = w * u, w * v, u * v
+        uu, uv, vv = uu + wu * u, uv + wu * v, vv + wv * v
+        uuv, uvv, uuvv = uuv + wu * both, uvv + wv * both, uuvv + w * both * both
+        r, ru, rv, ruv = r + e, ru + e * u, rv + e * v, ruv + e * both
+    UU, UV, VV, UUV, UVV = lane_sum(uu), lane_sum(uv), lane_sum(vv), lane_sum(uuv), lane_sum(uvv)
+    ridge = 1e-3 * (UU + VV) + 1e-6 * total
+    determinant = (UU + ridge) * (VV + ridge) - UV * UV
+    a = ((UU + ridge) * UVV - UV * UUV) / determinant
+    b = ((VV + ridge) * UUV - UV * UVV) / determinant
+    score = lane_sum(ruv) - b * lane_sum(ru) - a * lane_sum(rv) - UV / total * lane_sum(r)
+    squares = lane_sum(uuvv) - UV * UV / total + b * (b * UU - 2 * UUV)
+    squares += a * (a * VV - 2 * UVV + 2 * b * UV)
+    return score, max(squares, 0.0), (a, b, UV / total + a * b)
 
 
-@entry
-def rebuild_pairs(pairs: Pairs, trait: Trait, work: np.ndarray) -> None:
-    """Recompute the lines' values, and each unit's a, b and c."""
+@lean
+def _connect(pairs: Pairs, unit: int, first: int, second: int, shifts: tuple[float, ...]) -> None:
+    pairs.ends[unit, 0], pairs.ends[unit, 1] = first, second
+    pairs.shifts[unit, 0], pairs.shifts[unit, 1], pairs.shifts[unit, 2] = shifts
+
+
+@lean
+def _add_unit(vector: np.ndarray, factor: float, pairs: Pairs, unit: int, by: np.ndarray) -> None:
+    """vector += factor × the unit's output × `by`, line by line."""
+    pool, shifts, weight = pairs.candidates, pairs.shifts[unit], splat(np.float32(factor))
+    one, other = _neuron(pool, pairs.ends[unit, 0]), _neuron(pool, pairs.ends[unit, 1])
+    a, b, c = splat(shifts[0]), splat(shifts[1]), splat(shifts[2])
+    for k in range(vector.size // LANES):
+        output = ((_fire(one, k) - a) * (_fire(other, k) - b) - c) * simd.load(by, LANES * k)
+        simd.store(vector, LANES * k, simd.load(vector, LANES * k) + weight * output)
+
+
+@lean
+def rebuild_pairs(pairs: Pairs, trait: Trait) -> None:
+    """Recompute the lines' values, which clears rounding drift."""
     pairs.slab.values[:] = 0
     for unit, weight in enumerate(pairs.slab.effects):
         if weight:
-            first, second, shifts = pairs.ends[unit, 0], pairs.ends[unit, 1], pairs.shifts[unit]
-            shifts[0], shifts[1], shifts[2] = activate(pairs.candidates, first, second, trait, work)
-            add(pairs.slab.values, weight, work[0])
+            _add_unit(pairs.slab.values, weight, pairs, unit, trait.weights)
 
 
 @lean
 def _attended(rng: Generator, pool: Candidates) -> int:
     """An input drawn from the prior."""
-    return int(np.searchsorted(pool.cumulative[:-1], rng.random()))
+    return int(pool.tickets[below(rng, pool.tickets.size)])
 
 
 @lean
@@ -189,46 +223,53 @@ def _rewired(rng: Generator, pool: Candidates, neuron: int) -> tuple[int, float]
 
 @lean
 def _judge(
-    pairs: Pairs, first: int, second: int, trait: Trait, residual: np.ndarray, work: np.ndarray
+    rng: Generator, pairs: Pairs, unit: int, scale: float, trait: Trait, residual: np.ndarray
 ) -> tuple[float, float, float]:
-    """The evidence for a unit, whose output is left in work[0]."""
-    activate(pairs.candidates, first, second, trait, work)
-    score = weighted_dot(work[0], residual, trait.weights)
-    squares = weighted_dot(work[0], work[0], trait.weights)
-    return evidence(score, squares, pairs.slab.prior.scale, trait.noise.precision)
+    """The evidence for a unit, less its favour. One that is off gets new neurons first."""
+    pool, first, second = pairs.candidates, pairs.ends[unit, 0], pairs.ends[unit, 1]
+    if not pairs.slab.effects[unit]:
+        first, second = _fresh_pair(rng, pool)
+    score, squares, shifts = _measure(pool, first, second, trait, residual)
+    _connect(pairs, unit, first, second, shifts)
+    support, mean, variance = evidence(score, squares, scale, trait.noise.precision)
+    return support - np.log(_favour(pool, first // SHAPES, second // SHAPES)), mean, variance
+
+
+resize_pairs = resizer(_judge, _add_unit)
 
 
 @lean
-def sweep_pairs(
-    rng: Generator, pairs: Pairs, trait: Trait, residual: np.ndarray, work: np.ndarray
+def _rewire(
+    rng: Generator, pairs: Pairs, unit: int, tries: int, trait: Trait, residual: np.ndarray
 ) -> None:
-    """Give each unit new neurons, then draw whether it is on, and its weight."""
-    pool, weights, ends = pairs.candidates, pairs.slab.effects, pairs.ends
-    rewirings = 1 + min(8, weights.size // (4 + 4 * int(weights.size * _share(pairs.slab))))
-    for unit in range(weights.size):
-        first, second = ends[unit, 0], ends[unit, 1]
-        if weights[unit]:
-            activate(pool, first, second, trait, work)
-            add(residual, weights[unit], work[0])
-        else:
-            first, second = _fresh_pair(rng, pool)
-        verdict = _judge(pairs, first, second, trait, residual, work)
-        for _ in range(rewirings if weights[unit] else 0):
-            first, second = (first, second) if rng.random() < 0.5 else (second, first)
-            other, log_ratio = _rewired(rng, pool, second)
-            rival = _judge(pairs, first, other, trait, residual, work)
-            if accepts(rng, rival[0] - verdict[0] + log_ratio):
-                second, verdict = other, rival
-        support, mean, variance = verdict
-        odds_against = np.exp(-pairs.slab.prior.log_odds - support)
-        weights[unit] = 0
-        if rng.random() < 1 / (1 + odds_against * _favour(pool, first // SHAPES, second // SHAPES)):
-            weights[unit] = mean + np.sqrt(variance) * rng.standard_normal()
-            ends[unit, 0], ends[unit, 1] = first, second
-            activate(pool, first, second, trait, work)
-            add(residual, -weights[unit], work[0])
+    """Offer either end of a unit other neurons. The residual is without the unit."""
+    pool, first, second = pairs.candidates, pairs.ends[unit, 0], pairs.ends[unit, 1]
+    scale, precision = pairs.slab.prior.scale, trait.noise.precision
+    score, squares, _ = _measure(pool, first, second, trait, residual)
+    support = evidence(score, squares, scale, precision)[0]
+    for _ in range(tries):
+        first, second = (first, second) if rng.random() < 0.5 else (second, first)
+        other, log_ratio = _rewired(rng, pool, second)
+        score, squares, shifts = _measure(pool, first, other, trait, residual)
+        rival = evidence(score, squares, scale, precision)[0]
+        if accepts(rng, rival - support + log_ratio):
+            second, support = other, rival
+            _connect(pairs, unit, first, second, shifts)
 
 
 @lean
-def _share(slab: Slab) -> float:
-    return 1 / (1 + np.exp(-slab.prior.log_odds))
+def sweep_pairs(rng: Generator, pairs: Pairs, trait: Trait, residual: np.ndarray) -> None:
+    """Give each unit new neurons, then draw whether it is on, and its weight."""
+    weights, prior = pairs.slab.effects, pairs.slab.prior
+    # Few units are each worth several tries. Many are renewed quickly enough by being switched.
+    tries = min(8, int(REWIRINGS / (1 + weights.size * share_of(prior.log_odds)) + rng.random()))
+    for unit in range(weights.size):
+        if weights[unit]:
+            _add_unit(residual, weights[unit], pairs, unit, trait.weights)
+            if tries:
+                _rewire(rng, pairs, unit, tries, trait, residual)
+        support, mean, variance = _judge(rng, pairs, unit, prior.scale, trait, residual)
+        weights[unit] = 0
+        if rng.random() < share_of(prior.log_odds + support):
+            weights[unit] = mean + np.sqrt(variance) * rng.standard_normal()
+            _add_unit(residual, -weights[unit], pairs, unit, trait.weights)

@@ -97,5 +97,5 @@ def _restore_linear(chain: SparseChain, state: Draw) -> None:
     layer, scale = chain.layers[0], state["sigma"] / np.sqrt(len(state["s"]))
     layer.slab.prior["scale"] = scale
     layer.slab.effects[:] = scale * state["w"] * state["s"]
-    layer.totals[:] = layer.slab.effects, state["s"]
+    layer.expected[:] = layer.slab.effects, state["s"]
     iterate(chain.rng, chain.layers, chain.pairs, chain.trait, chain.residual, chain.work, 0)

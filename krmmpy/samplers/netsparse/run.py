@@ -18,9 +18,9 @@ from krmmpy.samplers.netsparse.trait import Trait
 STRIDE = 10  # iterations from one recorded state to the next
 FIRST_ITERATIONS, GROWTH = 2000, 1.3
 BURN_IN = 0.2  # of however long the run turns out to be
-WATCHED_LINES, WATCHED_DRAWS = 200, 400
-# Stricter than the verdict, so that it also holds for candidates, which nothing watches.
-STOP_RHAT, STOP_EFFECTIVE_SIZE = 1.03, 150
+WATCHED_LINES, WATCHED_DRAWS = 400, 400
+# Nothing watches candidates, whose R-hat lies up to twice as far from 1.
+STOP_RHAT, STOP_EFFECTIVE_SIZE = 1.025, 150
 
 
 class Chain(ABC):

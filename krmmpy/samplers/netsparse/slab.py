@@ -17,12 +17,14 @@ from krmmpy.samplers.netsparse.trait import Trait
 
 class Slab(NamedTuple):
     effects: np.ndarray
-    values: np.ndarray  # what the effects add to each line
-    prior: Any  # logit π, τ, the spread of σ, and which of the two priors this is
+    values: np.ndarray  # what the effects add to each line, times its weight
+    prior: Any  # logit π, τ, the spread of σ, which of the two priors, a typical input's variance
+    picked: np.ndarray  # scratch: some effects' places
+    drawn: np.ndarray  # scratch: new values for them
 
     @classmethod
     def empty(
-        cls, size: int, trait: Trait, spread: float, published: bool, expected: float
+        cls, size: int, trait: Trait, spread: float, expected: float, input_variance: float = 1.0
     ) -> "Slab":
         """No effects yet, and a prior that expects about this many."""
         expected = min(expected, (size + 1) / 2)
@@ -30,9 +32,17 @@ class Slab(NamedTuple):
             log_odds=float(np.log(expected / (size + 1 - expected))),
             scale=float(0.5 * min(spread, 1) / np.sqrt(1 + expected)),
             spread=spread,
-            published=published,
+            published=bool(trait.noise["published"]),
+            input_variance=input_variance,
         )
-        return cls(np.zeros(size), padded(0 * trait.target), prior)
+        return cls(
+            np.zeros(size), padded(0 * trait.target), prior, np.zeros(size, int), np.zeros(size)
+        )
+
+
+@lean
+def share_of(log_odds: float) -> float:
+    return 1 / (1 + np.exp(-log_odds))
 
 
 @lean
@@ -50,9 +60,9 @@ def evidence(
 
 
 @lean
-def _log_prior(prior: Any, size: int, log_odds: float, scale: float) -> float:
+def log_prior(prior: Any, size: int, log_odds: float, scale: float) -> float:
     """The log density of (logit π, log τ)."""
-    share = 1 / (1 + np.exp(-log_odds))
+    share = share_of(log_odds)
     density = 2 * np.log(share) - log_odds
     if prior.published:
         sigma = scale * np.sqrt(size)
@@ -68,7 +78,7 @@ def _log_posterior(
 ) -> float:
     selection = count * log_odds - size * np.log1p(np.exp(log_odds))
     sizes = -count * np.log(scale) - squares / (2 * scale * scale)
-    return _log_prior(prior, size, log_odds, scale) + selection + sizes
+    return log_prior(prior, size, log_odds, scale) + selection + sizes
 
 
 @lean
@@ -93,13 +103,13 @@ def update_prior(rng: Generator, slab: Slab) -> None:
 def stretch(rng: Generator, slab: Slab, trait: Trait, residual: np.ndarray) -> None:
     """Multiply τ and all effects alike, which is how a slab fades out or comes back quickly."""
     prior, size = slab.prior, slab.effects.size
-    score = weighted_dot(slab.values, residual, trait.weights)
-    squares = weighted_dot(slab.values, slab.values, trait.weights)
-    factor, current = 1.0, _log_prior(prior, size, prior.log_odds, prior.scale)
+    score = weighted_dot(slab.values, residual, trait.reciprocals)
+    squares = weighted_dot(slab.values, slab.values, trait.reciprocals)
+    factor, current = 1.0, log_prior(prior, size, prior.log_odds, prior.scale)
     for _ in range(6):
         trial = factor * np.exp(np.exp(-3 * rng.random()) * rng.standard_normal())
         fit = trait.noise.precision * (trial - 1) * (score - (trial - 1) * squares / 2)
-        proposed = fit + _log_prior(prior, size, prior.log_odds, prior.scale * trial)
+        proposed = fit + log_prior(prior, size, prior.log_odds, prior.scale * trial)
         if accepts(rng, proposed - current):
             factor, current = trial, proposed
     add(residual, 1 - factor, slab.values)

@@ -13,13 +13,20 @@ import numpy as np
 from krmmpy.data.dosages import Dosages
 from krmmpy.kernels.coding import Coding, Design
 from krmmpy.runtime import progress
-from krmmpy.runtime.compiled import entry
+from krmmpy.runtime.compiled import entry, lean
 from krmmpy.runtime.errors import InputError, note
 from krmmpy.samplers.netsparse.draws import LinearDraws, PairDraws, Part, SumDraws
 from krmmpy.samplers.netsparse.inputs import Inputs, padded
-from krmmpy.samplers.netsparse.linear import Linear, rebuild_linear, swap, sweep
-from krmmpy.samplers.netsparse.loops import Generator, add, copy
-from krmmpy.samplers.netsparse.pairs import SHAPES, Candidates, Pairs, rebuild_pairs, sweep_pairs
+from krmmpy.samplers.netsparse.linear import Linear, rebuild_linear, resize_linear, swap, sweep
+from krmmpy.samplers.netsparse.loops import Generator, add
+from krmmpy.samplers.netsparse.pairs import (
+    SHAPES,
+    Candidates,
+    Pairs,
+    rebuild_pairs,
+    resize_pairs,
+    sweep_pairs,
+)
 from krmmpy.samplers.netsparse.run import STRIDE, Chain
 from krmmpy.samplers.netsparse.slab import Slab, stretch, update_prior
 from krmmpy.samplers.netsparse.trait import PAPER_SPREAD, Trait, update_trait
@@ -27,7 +34,6 @@ from krmmpy.samplers.netsparse.trait import PAPER_SPREAD, Trait, update_trait
 # The spreads of the adaptive model's half-normal priors, in trait standard deviations.
 ADDITIVE_SPREAD, OTHER_SPREAD = 1.0, 0.5
 PILOT_BURN_IN, PILOT_RECORDS = 10, 30
-ATTENTION_SHARE = 0.5  # of a neuron's prior goes to the markers that the pilot selects
 LEAST_HETEROZYGOSITY_SPREAD = 0.05  # lest a few heterozygous calls in inbreds count for much
 
 
@@ -42,7 +48,7 @@ class Architecture:
 
     @classmethod
     def additive(cls, coding: Coding, inputs: Inputs, trait: Trait) -> "Architecture":
-        none = Inputs.dense(np.zeros((0, len(trait.weights))), trait.weights)
+        none = Inputs.none()
         pool = Candidates.of(none, np.zeros(0), np.zeros(0), trait.weights)
         return cls({"additive": coding}, (inputs, none, none), pool, 0)
 
@@ -55,9 +61,9 @@ class Architecture:
         coding = Coding.additive(dosages).scaled(factor)
         inputs = Inputs.of(Design(dosages, coding), trait.weights)
         plain = cls.additive(coding, inputs, trait)._with_dominance(dosages, factor, trait)
-        attention, residual = _pilot(SparseChain(rng, plain, trait, start=10))
+        inclusion, residual = _pilot(SparseChain(rng, plain, trait, start=10))
         knees = factor * ((summary.lowest + summary.highest) / 2 - summary.mean[coding.used])
-        pool = Candidates.of(inputs, knees, attention, trait.weights)
+        pool = Candidates.of(inputs, knees, inclusion, trait.weights)
         pool = pool.with_shortlist(residual, trait.weights)
         return replace(plain, candidates=pool, n_hidden=n_hidden)
 
@@ -76,27 +82,35 @@ class Architecture:
         inputs = (
             self.inputs[0],
             Inputs.of(Design(dosages, dominance), trait.weights),
-            Inputs.dense(values[None] / unit, trait.weights),
+            Inputs.single(values / unit, trait.weights),
         )
         codings = {"dominance": dominance, "heterozygosity": share.scaled(1 / unit)}
         return replace(self, codings=self.codings | codings, inputs=inputs)
 
 
 def _pilot(chain: "SparseChain") -> tuple[np.ndarray, np.ndarray]:
-    """From a short run without hidden units: the attention of the neurons, and the residual.
+    """From a short run without hidden units: the inclusion of the markers, and the residual.
 
     Main effects are nearly orthogonal to products, so the pilot spends no evidence for a pair.
     """
-    inclusion, residual = np.zeros(len(chain.layers[0].included)), np.zeros_like(chain.residual)
+    inclusion, residual = np.zeros(len(chain.layers[0].slab.effects)), np.zeros_like(chain.residual)
     with progress.task("Looking for main effects", PILOT_BURN_IN + PILOT_RECORDS) as advance:
         for record in range(-PILOT_BURN_IN, PILOT_RECORDS):
             chain.advance(STRIDE)
             advance(1)
             if record >= 0:
                 inclusion += chain.tallies()["inclusion"]
-                residual += chain.residual / PILOT_RECORDS
-    selected = ATTENTION_SHARE * inclusion / inclusion.sum()
-    return selected + (1 - ATTENTION_SHARE) / len(inclusion), residual
+                residual += chain.residual * chain.trait.reciprocals / PILOT_RECORDS
+    return inclusion, residual
+
+
+@lean
+def _renew_trait(rng: Generator, trait: Trait, residual: np.ndarray, values: np.ndarray) -> None:
+    for i in range(values.size):
+        values[i] = trait.target[i] - residual[i] * trait.reciprocals[i]
+    update_trait(rng, trait, values)
+    for i in range(values.size):
+        residual[i] = trait.weights[i] * (trait.target[i] - values[i])
 
 
 @entry
@@ -109,31 +123,32 @@ def iterate(
     work: np.ndarray,
     iterations: int,
 ) -> None:
-    copy(residual, trait.target)
+    """The residual, like the slabs' values, is multiplied by the lines' weights throughout."""
+    for i in range(residual.size):
+        residual[i] = trait.weights[i] * trait.target[i]
     for layer in layers:
-        rebuild_linear(layer, work[0])
+        rebuild_linear(layer, trait)
         add(residual, -1.0, layer.slab.values)
-    rebuild_pairs(pairs, trait, work)
+    rebuild_pairs(pairs, trait)
     add(residual, -1.0, pairs.slab.values)
-    for _ in range(iterations):
+    for left in range(iterations, 0, -1):
         for k, slab in enumerate((layers[0].slab, layers[1].slab, layers[2].slab, pairs.slab)):
             if not slab.effects.size:
                 continue
+            if k < len(layers):
+                resize_linear(rng, layers[k], trait, residual, work)
+            else:
+                resize_pairs(rng, pairs, trait, residual, work)
             add(slab.values, 1.0, residual)  # what the residual loses, the slab gains
             if k < len(layers):
-                sweep(rng, layers[k], trait, residual, work[0])
-                swap(rng, layers[k], trait, residual, work[0])
+                sweep(rng, layers[k], trait, residual, left == 1)
+                swap(rng, layers[k], trait, residual)
             else:
-                sweep_pairs(rng, pairs, trait, residual, work)
+                sweep_pairs(rng, pairs, trait, residual)
             add(slab.values, -1.0, residual)
             update_prior(rng, slab)
             stretch(rng, slab, trait, residual)
-        values = work[0]
-        copy(values, trait.target)
-        add(values, -1.0, residual)
-        update_trait(rng, trait, values)
-        copy(residual, trait.target)
-        add(residual, -1.0, values)
+        _renew_trait(rng, trait, residual, work[0])
 
 
 class SparseChain(Chain):
@@ -144,23 +159,22 @@ class SparseChain(Chain):
         published = bool(trait.noise["published"])
         spreads = PAPER_SPREAD if published else ADDITIVE_SPREAD, OTHER_SPREAD, ADDITIVE_SPREAD
         self.layers = tuple(
-            Linear.of(inputs, Slab.empty(len(inputs.markers), trait, spread, published, start))
+            Linear.of(inputs, trait, spread, start)
             for inputs, spread in zip(model.inputs, spreads, strict=True)
         )
-        slab = Slab.empty(model.n_hidden, trait, OTHER_SPREAD, published, start)
-        ends, shifts = np.zeros((model.n_hidden, 2), np.int64), np.zeros((model.n_hidden, 3))
+        slab = Slab.empty(model.n_hidden, trait, OTHER_SPREAD, start)
+        ends, shifts = (
+            np.zeros((model.n_hidden, 2), np.int64),
+            np.zeros((model.n_hidden, 3), np.float32),
+        )
         self.pairs = Pairs(model.candidates, slab, ends, shifts)
         self.residual, self.work = padded(trait.target), padded(np.zeros((2, len(trait.target))))
-        self.iterations = 1
 
     def advance(self, iterations: int) -> None:
-        self.iterations = iterations
-        for layer in self.layers:
-            layer.totals[:] = 0
         iterate(self.rng, self.layers, self.pairs, self.trait, self.residual, self.work, iterations)
 
     def values(self) -> np.ndarray:
-        return self.trait.target - self.residual
+        return self.trait.target - self.residual * self.trait.reciprocals
 
     def parameters(self) -> dict[str, float]:
         additive, dominance, heterosis = (layer.slab for layer in self.layers)
@@ -168,7 +182,7 @@ class SparseChain(Chain):
         if not self.model.n_hidden:
             return numbers | {"sigma": additive.prior["scale"] * np.sqrt(len(additive.effects))}
         parts = [additive.values, dominance.values + heterosis.values, self.pairs.slab.values]
-        variances = np.array(parts)[:, self.trait.weights > 0].var(axis=1)
+        variances = (parts * self.trait.reciprocals)[:, self.trait.weights > 0].var(axis=1)
         return numbers | {
             "dominance_markers": np.count_nonzero(dominance.effects),
             "hidden_units": np.count_nonzero(self.pairs.slab.effects),
@@ -176,7 +190,7 @@ class SparseChain(Chain):
         }
 
     def tallies(self) -> dict[str, np.ndarray]:
-        additive, dominance, _ = (layer.totals / self.iterations for layer in self.layers)
+        additive, dominance, _ = (layer.expected for layer in self.layers)
         paired = np.zeros(additive.shape[1], bool)
         paired[self.pairs.ends[self.pairs.slab.effects != 0] // SHAPES] = True
         return {
@@ -189,10 +203,10 @@ class SparseChain(Chain):
 
     def snapshot(self) -> tuple[Any, ...]:
         effects = [layer.slab.effects.astype(np.float32) for layer in self.layers]
-        rebuild_pairs(self.pairs, self.trait, self.work)
         pairs, on = self.pairs, self.pairs.slab.effects != 0
         weights, shifts = pairs.slab.effects[on], pairs.shifts[on]
-        offset = weights @ shifts[:, 2] + pairs.slab.values[self.trait.weights > 0].mean()
+        values = (pairs.slab.values * self.trait.reciprocals)[self.trait.weights > 0]
+        offset = weights @ shifts[:, 2] + values.mean()
         return *effects, pairs.ends[on], np.c_[weights, shifts[:, :2]].astype(np.float32), offset
 
     def parts(self, snapshots: list[Any], means: dict[str, np.ndarray]) -> list[Part]:

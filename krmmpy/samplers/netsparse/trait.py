@@ -22,6 +22,7 @@ class Trait(NamedTuple):
     basis: np.ndarray  # fixed effects × records, orthonormal under the weights
     errors: np.ndarray
     weights: np.ndarray  # by line
+    reciprocals: np.ndarray  # of the weights, but 0 in the padding
     target: np.ndarray  # each line's mean record, less the fixed effects
     noise: Any
 
@@ -40,7 +41,8 @@ class Trait(NamedTuple):
         target = padded(np.bincount(records.line, weights * y) / by_line)
         noise = record(precision=2.0, total_weight=float(len(y)), published=published)
         line = records.line.astype(np.int64)
-        return cls(y, line, weights, basis, y.copy(), padded(by_line), target, noise), unit
+        lines = padded(by_line), padded(1 / by_line), target
+        return cls(y, line, weights, basis, y.copy(), *lines, noise), unit
 
     def fresh(self) -> "Trait":
         """A copy for one chain to change."""

@@ -22,17 +22,11 @@ from krmmpy.samplers.netsparse.network import (
     coefficients,
     evaluate,
     improvement,
-    linearise,
+    match_gain,
+    scales_ratio,
 )
 from krmmpy.samplers.netsparse.slab import evidence
 from krmmpy.samplers.netsparse.trait import PAPER_SPREAD, Trait
-
-
-@lean
-def _scales_ratio(net: Network, trial: Network) -> float:
-    old, new = net.state, trial.state
-    inner = half_normal_ratio(old.input_scale, new.input_scale, PAPER_SPREAD)
-    return inner + half_normal_ratio(old.output_scale, new.output_scale, PAPER_SPREAD)
 
 
 @lean
@@ -67,8 +61,7 @@ def rotate(rng: Generator, net: Network, trial: Network, chosen: Selection, trai
         moved = trial.outputs if kind < 0.7 else trial.biases
         for h in range(moved.size):
             moved[h] = np.sqrt(1 - step**2) * moved[h] + step * rng.standard_normal()
-    linearise(trial)
-    trial.state.output_scale *= net.state.gain / trial.state.gain
+    match_gain(trial, net.state.gain)
     bisector, work = chosen.units[0], chosen.lines[0]
     copy(bisector, net.direction)
     add(bisector, 1.0, trial.direction)
@@ -78,7 +71,7 @@ def rotate(rng: Generator, net: Network, trial: Network, chosen: Selection, trai
     rescale(bisector, 1 / length)
     for axis in (bisector, trial.direction):
         _scale_along(trial.sums, work.size, axis, -1.0, work)
-    if accepts(rng, improvement(net, trial, trait) + _scales_ratio(net, trial)):
+    if accepts(rng, improvement(net, trial, trait) + scales_ratio(net, trial)):
         assign(net, trial)
         for axis in (bisector, trial.direction):
             _scale_along(chosen.weights, net.state.count, axis, -1.0, work)
@@ -93,7 +86,7 @@ def step_scale(rng: Generator, net: Network, trial: Network, trait: Trait) -> No
         trial.state.input_scale *= factor
     else:
         trial.state.output_scale *= factor
-    if accepts(rng, improvement(net, trial, trait) + _scales_ratio(net, trial)):
+    if accepts(rng, improvement(net, trial, trait) + scales_ratio(net, trial)):
         assign(net, trial)
 
 
@@ -108,7 +101,7 @@ def trade_marker_scale(
     trial.state.output_scale /= factor
     _scale_along(trial.sums, work.size, net.direction, factor, work)
     squares = _scale_along(chosen.weights, count, net.direction, 1.0, work)
-    log_ratio = count * np.log(factor) - (factor**2 - 1) * squares / 2 + _scales_ratio(net, trial)
+    log_ratio = count * np.log(factor) - (factor**2 - 1) * squares / 2 + scales_ratio(net, trial)
     if accepts(rng, improvement(net, trial, trait) + log_ratio):
         _scale_along(chosen.weights, count, net.direction, factor, work)
         assign(net, trial)

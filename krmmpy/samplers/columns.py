@@ -1,4 +1,4 @@
-"""Covariates in the two forms that the sampler reads, since its speed is set by memory traffic.
+"""Covariates in the two forms that the samplers read, since their speed is set by memory traffic.
 
 Columns of at most four distinct values (hard calls, also once scaled or imputed) take two bits a
 line and a table of levels. Anything else is rounded to 16-bit steps of its column's range.
@@ -14,16 +14,37 @@ from krmmpy.kernels.coding import Design
 from krmmpy.runtime.compiled import jit, spans
 from krmmpy.runtime.memory import check_memory
 from krmmpy.runtime.simd import aligned_zeros
-from krmmpy.samplers.gibbs.passes import LANES, weighted_squares
+from krmmpy.samplers.passes import LANES, weighted_squares
 
 BLOCK_VALUES = 2**17  # encoded at a time, so that they stay in the cache
 
 
-def padded(values: np.ndarray) -> np.ndarray:
-    """One float32 for each line, then zeros up to a whole vector."""
-    vectors = aligned_zeros((-(-len(values) // LANES) * LANES,), np.float32)
-    vectors[: len(values)] = values
-    return vectors
+def padded(values: np.ndarray, multiple: int = LANES) -> np.ndarray:
+    """Float32 values over lines, the last axis, with zeros up to a multiple of so many."""
+    n = values.shape[-1]
+    longer = aligned_zeros((*values.shape[:-1], n + -n % multiple), np.float32)
+    longer[..., :n] = values
+    return longer
+
+
+def encode(design: Design) -> tuple[np.ndarray, np.ndarray]:
+    """Each covariate's row, of uint8 calls or int16 steps, and its four levels."""
+    n, p = design.shape
+    if isinstance(design.dosages, PackedDosages):
+        return design.dosages.calls, design.levels()
+    blocks = spans(p, BLOCK_VALUES // n)
+    calls, levels = np.empty((p, (n + 3) // 4), np.uint8), np.empty((p, 4), np.float32)
+
+    def block(markers: slice) -> np.ndarray:
+        return np.ascontiguousarray(design.block(markers, np.float32))
+
+    if all(_pack_levels(block(m), levels[m], calls[m]) for m in blocks):
+        return calls, levels
+    check_memory(2.0 * n * p, f"Sampling {n} × {p} dosages", "Round them to hard calls.")
+    steps = aligned_zeros((p, n + -n % LANES), np.int16)
+    for m in blocks:
+        round_to_steps(block(m), levels[m], steps[m])
+    return steps, levels
 
 
 @dataclass(frozen=True)
@@ -38,23 +59,7 @@ class Columns:
     @classmethod
     def of(cls, design: Design) -> "Columns":
         """The covariates that are not always 0. Packed calls are read where they lie."""
-        n, p = design.shape
-        used = design.coding.used
-        if isinstance(design.dosages, PackedDosages):
-            return cls._from_rows(design.dosages.calls, design.levels(), n, used)
-        blocks = spans(p, BLOCK_VALUES // n)
-        calls, levels = np.empty((p, (n + 3) // 4), np.uint8), np.empty((p, 4), np.float32)
-
-        def block(markers: slice) -> np.ndarray:
-            return np.ascontiguousarray(design.block(markers, np.float32))
-
-        if all(_pack_levels(block(m), levels[m], calls[m]) for m in blocks):
-            return cls._from_rows(calls, levels, n, used)
-        check_memory(2.0 * n * p, f"Sampling {n} × {p} dosages", "Round them to hard calls.")
-        steps = aligned_zeros((p, -(-n // LANES) * LANES), np.int16)
-        for m in blocks:
-            _round_to_steps(block(m), levels[m], steps[m])
-        return cls._from_rows(steps, levels, n, used)
+        return cls._from_rows(*encode(design), design.shape[0], design.coding.used)
 
     @classmethod
     def _from_rows(
@@ -116,7 +121,7 @@ def _pack_levels(block: np.ndarray, levels: np.ndarray, calls: np.ndarray) -> bo
 
 
 @jit
-def _round_to_steps(block: np.ndarray, levels: np.ndarray, steps: np.ndarray) -> None:
+def round_to_steps(block: np.ndarray, levels: np.ndarray, steps: np.ndarray) -> None:
     for j in range(len(block)):
         row, rounded = block[j], steps[j]
         bits, largest = row.view(np.int32), np.int32(0)  # sizes order as their bits do

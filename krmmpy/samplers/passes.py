@@ -1,4 +1,4 @@
-"""The sampler's inner loop: one pass over the lines for each marker, sixteen lines at a time.
+"""The samplers' inner loop: one pass over the lines for each marker, sixteen lines at a time.
 
 A pass takes the last change of an effect out of the residual and, while the residual is in a
 register, multiplies it with the next marker. Markers are read at the addresses in `Columns`.
@@ -60,7 +60,7 @@ def _look_up(builder: Any, features: list[str], table: Any, codes: Any) -> Any:
 
 
 @intrinsic
-def _table(_: Any, address: Any) -> Any:
+def level_table(_: Any, address: Any) -> Any:
     """A marker's four levels, repeated to fill a vector."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -89,7 +89,7 @@ def _from_steps(_: Any, address: Any) -> Any:
 
 
 @intrinsic
-def _total(_: Any, vector: Any) -> Any:
+def lane_sum(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         name = f"llvm.vector.reduce.fadd.v{LANES}f32"
         return _call(builder, name, _FLOAT, _FLOAT(-0.0), args[0], fastmath=["reassoc"])
@@ -97,8 +97,18 @@ def _total(_: Any, vector: Any) -> Any:
     return types.float32(_FLOATS), emit
 
 
+@intrinsic
+def clamp(_: Any, vector: Any, floor: Any, ceiling: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        x, low, high = args
+        x = builder.select(builder.fcmp_ordered(">", x, low), x, low)
+        return builder.select(builder.fcmp_ordered("<", x, high), x, high)
+
+    return _FLOATS(_FLOATS, _FLOATS, _FLOATS), emit
+
+
 @inline
-def _covariates(packed: bool, address: int, chunk: int, table: Any) -> Any:
+def covariates(packed: bool, address: int, chunk: int, table: Any) -> Any:
     if packed:
         return _from_calls(address + 4 * chunk, table)
     return _from_steps(address + 2 * LANES * chunk) * table
@@ -120,25 +130,25 @@ def shift_and_multiply(
 
     `even` promises equal weights. Both arrays are padded with zeros to whole vectors.
     """
-    table, step = _table(levels), _table(changed_levels) * splat(np.float32(change))
+    table, step = level_table(levels), level_table(changed_levels) * splat(np.float32(change))
     last = residual.size // LANES - 1
     a = b = c = d = splat(np.float32(0))  # sums take turns, so that none waits for the last
     if change == 0:
         for k in range(last):
             r = load(residual, LANES * k)
-            a, b, c, d = b, c, d, a + r * _covariates(packed, marker, k, table)
+            a, b, c, d = b, c, d, a + r * covariates(packed, marker, k, table)
     elif even:
         even_step = step * splat(weights[0])
         for k in range(last):
-            r = load(residual, LANES * k) - _covariates(packed, changed, k, even_step)
+            r = load(residual, LANES * k) - covariates(packed, changed, k, even_step)
             store(residual, LANES * k, r)
-            a, b, c, d = b, c, d, a + r * _covariates(packed, marker, k, table)
+            a, b, c, d = b, c, d, a + r * covariates(packed, marker, k, table)
     for k in range(last if even or change == 0 else 0, last + 1):
-        shift = load(weights, LANES * k) * _covariates(packed, changed, k, step)
+        shift = load(weights, LANES * k) * covariates(packed, changed, k, step)
         r = load(residual, LANES * k) - shift
         store(residual, LANES * k, r)
-        a, b, c, d = b, c, d, a + r * _covariates(packed, marker, k, table)
-    return _total((a + b) + (c + d))
+        a, b, c, d = b, c, d, a + r * covariates(packed, marker, k, table)
+    return lane_sum((a + b) + (c + d))
 
 
 @jit
@@ -148,9 +158,9 @@ def weighted_squares(
     """Each marker's sum of weight × covariate²."""
     sums = np.zeros(addresses.size)
     for j in range(addresses.size):
-        table, total = _table(levels.ctypes.data + 16 * j), splat(np.float32(0))
+        table, total = level_table(levels.ctypes.data + 16 * j), splat(np.float32(0))
         for k in range(weights.size // LANES):
-            x = _covariates(packed, addresses[j], k, table)
+            x = covariates(packed, addresses[j], k, table)
             total += load(weights, LANES * k) * x * x
-        sums[j] = _total(total)
+        sums[j] = lane_sum(total)
     return sums
