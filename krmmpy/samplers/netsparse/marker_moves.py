@@ -34,7 +34,7 @@ from krmmpy.samplers.netsparse.trait import Trait
 
 FLIPS = 40  # about how many included markers one scan tries to remove
 MANY_MARKERS = 300
-BLOCK_SHARE, LARGEST_BLOCK = 0.04, 100  # of the included markers
+BLOCK_SHARE, LARGEST_BLOCK = 0.04, 50  # of the included markers
 INPUT_SHARE = 0.7  # of the shrinking that makes room for a block falls on σh, and the rest on σo
 
 
