@@ -1,6 +1,5 @@
 """The records of the usual VCF or BCF file, of diploid calls, several times faster than htslib."""
 
-import gzip
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from isal import igzip
 
 from krmmpy.data.readers.opening import LONGEST_LINE
 from krmmpy.runtime.compiled import entry, lean
@@ -51,7 +51,7 @@ class NotPlain(Exception):
 def unzipped(path: Path) -> Iterator[Any]:
     raw: Any
     with path.open("rb", buffering=2**20) as raw:
-        yield gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        yield igzip.IGzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
 
 
 def is_binary(stream: BufferedReader) -> bool:
