@@ -211,6 +211,21 @@ class DenseDosages(Dosages):
         return dense.hash_lines(self.values, self._multipliers())
 
 
+def fingerprints_as(dosages: Dosages, packed: bool) -> np.ndarray:
+    """The fingerprints that these lines have in the packed store, or else in the dense one."""
+    if isinstance(dosages, PackedDosages) == packed:
+        return dosages.fingerprints()
+    n, p = dosages.shape
+    prints = []
+    for span in spans(n, BLOCK_VALUES // p):
+        block = dosages.take_lines(span).block()
+        if packed:  # one line's fractions must not decide the store of the others
+            prints += [store_dosages(line[None]).fingerprints() for line in block.T]
+        else:
+            prints.append(DenseDosages(block).fingerprints())
+    return np.concatenate(prints)
+
+
 def store_dosages(matrix: np.ndarray) -> Dosages:
     """Copy a numeric lines × markers array (NaN = missing) into the smallest store that fits."""
     n, p = matrix.shape

@@ -67,6 +67,18 @@ def test_nystrom_is_close_with_a_fifth_of_the_lines_as_landmarks():
     assert (ours.reliability - theirs.reliability).abs().mean() < 0.05
 
 
+@pytest.mark.parametrize("imputed_in_training", [True, False])
+@pytest.mark.parametrize(
+    "model", [kp.GBLUP(solver="iterative"), kp.RKHS(solver="nystrom", n_landmarks=20)]
+)
+def test_a_tested_line_is_known_with_or_without_imputed_lines_beside_it(model, imputed_in_training):
+    X, y = population(80, 150, missing=0.03)
+    X.iloc[-1] *= 0.9
+    model.fit(*((X, y) if imputed_in_training else (X[:-1], y[:-1])))
+    together, apart = model.predict(X, return_std=True), model.predict(X[:-1], return_std=True)
+    np.testing.assert_allclose(np.array(together)[:, :-1], apart, atol=1e-5)
+
+
 def test_the_rate_can_be_chosen_on_a_sample_of_lines(monkeypatch):
     X, y = population(200)
     monkeypatch.setattr(rkhs, "_TUNING_LINES", 120)

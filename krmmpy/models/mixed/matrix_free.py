@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from krmmpy.data.dosages import Dosages
+from krmmpy.data.dosages import Dosages, fingerprints_as
 from krmmpy.kernels.features import FeatureMap, Features
 from krmmpy.models.base import GeneticValues
 from krmmpy.models.mixed.predictor import (
@@ -119,8 +119,9 @@ class MatrixFreePredictor:
     def batch_size(self) -> int:
         return 4 * int(np.clip(2**25 // len(self.effects), 256, 2048))
 
-    def evaluate(self, lines: Dosages, uncertainty: bool) -> GeneticValues:
-        features, prints = self.feature_map(lines), lines.fingerprints()
+    def evaluate(self, lines: Dosages, uncertainty: bool, packed: bool = True) -> GeneticValues:
+        """`packed` says how the training lines were stored, which their fingerprints depend on."""
+        features, prints = self.feature_map(lines), fingerprints_as(lines, packed)
         at = np.searchsorted(self.fingerprints, prints).clip(max=len(self.fingerprints) - 1)
         new = self.fingerprints[at] != prints
         value = features @ self.effects + np.where(new, 0, self.own_values[at])
