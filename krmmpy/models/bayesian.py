@@ -1,6 +1,5 @@
 """The Bayesian alphabet as an estimator."""
 
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,24 +16,13 @@ from krmmpy.runtime.errors import InputError, note, one_of, whole_number
 from krmmpy.runtime.storable import storable
 from krmmpy.samplers.columns import Columns
 from krmmpy.samplers.diagnostics import Convergence, monte_carlo_error, to_arviz
-from krmmpy.samplers.gibbs.posterior import Posterior, Schedule, Traces, sample, watched
+from krmmpy.samplers.gibbs.draws import EffectDraws, Keeper
+from krmmpy.samplers.gibbs.posterior import Posterior, Schedule, Traces, sample
 from krmmpy.samplers.gibbs.priors import DEGREES, MODELS, Prior, effect_prior, proportion
-from krmmpy.samplers.gibbs.problem import Model, Response, State, Term, class_scores
+from krmmpy.samplers.gibbs.problem import Model, Response, Term, class_scores
+from krmmpy.samplers.standard import standardise
 
 VAGUE_DEGREES, VAGUE_SHARE = 0.5, 0.01
-GRID = 2.0**14  # steps to a standard deviation
-
-
-@storable
-@dataclass(eq=False)
-class EffectDraws:
-    """The posterior of one kind of effect."""
-
-    coding: Coding
-    mean: np.ndarray
-    draws: np.ndarray  # markers × draws, float16, as multiples of `unit`
-    unit: float
-    variance: float  # of a marker's effect before its data are seen
 
 
 @storable
@@ -143,7 +131,7 @@ class BayesianRegression(GenomicModel):
             size = unit / np.sqrt(spreads[name])
             self.parts_[name] = EffectDraws(coding, np.zeros(len(draws)), draws, size, 0.0)
         keepers = [
-            _Keeper(model, self.parts_, unit, each, schedule.n_kept) for _ in schedule.generators
+            Keeper(model, self.parts_, unit, each, schedule.n_kept) for _ in schedule.generators
         ]
         if delegated(self.engine):
             posterior = sample_in_r(model, schedule, keepers, dosages, codings)
@@ -167,15 +155,8 @@ class BayesianRegression(GenomicModel):
                 raise InputError("An ordinal trait takes no weights.")
             self.classes_, classes = np.unique(records.y, return_inverse=True)
             return Response(class_scores(classes), *parts, classes=classes), np.zeros(1), 1.0
-        root, mean = np.sqrt(weights), records.y.mean()
-        start = np.linalg.lstsq(records.fixed * root[:, None], (records.y - mean) * root)[0]
-        rest = records.y - mean - records.fixed @ start
-        unit = float(np.sqrt(weights @ rest**2 / (len(rest) - len(start))))
-        if unit < 1e-10 * np.ptp(records.y):
-            raise InputError("The fixed effects explain the whole trait, so nothing is left.")
-        start[0] += mean
-        # Chains amplify rounding errors. On a grid, other units give the very same draws.
-        response = Response(np.rint(rest / unit * GRID) / GRID, *parts)
+        y, start, unit = standardise(records)
+        response = Response(y, *parts)
         return response if delegated(self.engine) else response.pooled(), start, unit
 
     def _codings(self, dosages: Dosages) -> dict[str, Coding]:
@@ -285,33 +266,3 @@ class BayesianRegression(GenomicModel):
         """The draws of `trace_` as ArviZ's data object."""
         wide = self.trace_.pivot(index="chain", columns="draw")
         return to_arviz({name: wide[name].to_numpy() for name in self.trace_.columns[2:]})
-
-
-class _Keeper:
-    """Traces one chain, and keeps evenly spaced draws of its effects in copies of the parts."""
-
-    def __init__(
-        self,
-        model: Model,
-        parts: dict[str, EffectDraws],
-        unit: float,
-        count: int,
-        n_kept: int,
-    ) -> None:
-        self.model, self.unit, self.seen = model, unit, 0
-        self.parts = {name: replace(part, draws=part.draws.copy()) for name, part in parts.items()}
-        chosen = np.linspace(0, n_kept - 1, count).round().astype(int)
-        self.columns = {int(draw): k for k, draw in enumerate(chosen)}
-
-    def __call__(self, draws: State, burnt: int) -> Traces:
-        for effects in draws.effects[burnt:]:
-            if (column := self.columns.get(self.seen)) is not None:
-                for part, span in zip(self.parts.values(), self.model.spans, strict=True):
-                    part.draws[part.coding.used, column] = effects[span] * (self.unit / part.unit)
-            self.seen += 1
-        return {
-            **dict(zip(self.parts, draws.values.var(axis=2, ddof=1).T, strict=True)),
-            "residual": draws.residual[:, 0],
-            "inclusion": draws.inclusion[:, 0],
-            "genetic values": draws.values[..., watched(self.model.n_lines)].sum(axis=1),
-        }

@@ -22,6 +22,7 @@ from krmmpy.samplers.netsparse.network_chain import NetworkChain
 from krmmpy.samplers.netsparse.run import Chain, Posterior, sample, schedule
 from krmmpy.samplers.netsparse.sparse_chain import Architecture, SparseChain
 from krmmpy.samplers.netsparse.trait import Trait
+from krmmpy.samplers.standard import fit_fixed
 
 STARTS = (5, 300, 20, 100)  # markers; chains start apart, so that R-hat can tell if they meet
 HIDDEN_UNITS = {"published": 20, "adaptive": 500}
@@ -66,9 +67,8 @@ class _SparseModel(GenomicModel):
             self.convergence_.remedy = f"They ran {self.n_iter_} iterations: raise {limit}."
             note(f"{type(self).__name__}'s predictions may be unreliable. {self.convergence_}")
         # The fixed effects' posterior mean is linear in the genetic values.
-        rest = records.y - self.trait_unit_ * posterior.means["values"][records.line]
-        root = np.sqrt(records.weights)
-        return np.linalg.lstsq(records.fixed * root[:, None], rest * root, rcond=0)[0]
+        genetic = self.trait_unit_ * posterior.means["values"][records.line]
+        return fit_fixed(records, records.y - genetic)
 
     def _sample(self, dosages: Dosages, trait: Trait) -> Posterior:
         n_iter = None if self.n_iter is None else whole_number("n_iter", self.n_iter, 10)

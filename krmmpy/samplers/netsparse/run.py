@@ -41,7 +41,7 @@ class Chain(ABC):
 
     @abstractmethod
     def tallies(self) -> dict[str, np.ndarray]:
-        """Estimates from the last advance, by input: at least `effects` and `inclusion`."""
+        """Estimates from the last iteration, by input: at least `effects` and `inclusion`."""
 
     @abstractmethod
     def snapshot(self) -> Any:

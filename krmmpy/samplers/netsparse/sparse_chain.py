@@ -15,18 +15,12 @@ from krmmpy.kernels.coding import Coding, Design
 from krmmpy.runtime import progress
 from krmmpy.runtime.compiled import entry, lean
 from krmmpy.runtime.errors import InputError, note
+from krmmpy.samplers.netsparse.candidates import SHAPES, Candidates
 from krmmpy.samplers.netsparse.draws import LinearDraws, PairDraws, Part, SumDraws
 from krmmpy.samplers.netsparse.inputs import Inputs, padded
 from krmmpy.samplers.netsparse.linear import Linear, rebuild_linear, resize_linear, swap, sweep
 from krmmpy.samplers.netsparse.loops import Generator, add
-from krmmpy.samplers.netsparse.pairs import (
-    SHAPES,
-    Candidates,
-    Pairs,
-    rebuild_pairs,
-    resize_pairs,
-    sweep_pairs,
-)
+from krmmpy.samplers.netsparse.pairs import Pairs, rebuild_pairs, resize_pairs, sweep_pairs
 from krmmpy.samplers.netsparse.run import STRIDE, Chain
 from krmmpy.samplers.netsparse.slab import Slab, stretch, update_prior
 from krmmpy.samplers.netsparse.trait import PAPER_SPREAD, Trait, update_trait
@@ -182,7 +176,9 @@ class SparseChain(Chain):
         if not self.model.n_hidden:
             return numbers | {"sigma": additive.prior["scale"] * np.sqrt(len(additive.effects))}
         parts = [additive.values, dominance.values + heterosis.values, self.pairs.slab.values]
-        variances = (parts * self.trait.reciprocals)[:, self.trait.weights > 0].var(axis=1)
+        variances = (np.array(parts) * self.trait.reciprocals)[:, self.trait.weights > 0].var(
+            axis=1
+        )
         return numbers | {
             "dominance_markers": np.count_nonzero(dominance.effects),
             "hidden_units": np.count_nonzero(self.pairs.slab.effects),

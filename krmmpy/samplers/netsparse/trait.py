@@ -6,13 +6,12 @@ import numpy as np
 
 from krmmpy.data.records import Records
 from krmmpy.runtime.compiled import lean
-from krmmpy.runtime.errors import InputError
 from krmmpy.samplers.netsparse.inputs import padded
 from krmmpy.samplers.netsparse.loops import Generator, accepts, record
+from krmmpy.samplers.standard import standardise
 
 PAPER_SPREAD = 2.0  # of the paper's half-normal priors
 NOISE_RATE = 0.5  # of the adaptive model's exponential prior on the precision
-GRID = 2.0**14  # steps to a standard deviation
 
 
 class Trait(NamedTuple):
@@ -32,11 +31,7 @@ class Trait(NamedTuple):
         weights = records.weights / records.weights.mean()
         root = np.sqrt(weights)
         basis = np.ascontiguousarray(np.linalg.qr(records.fixed * root[:, None])[0].T / root)
-        y = records.y - basis.T @ (basis @ (weights * records.y))
-        unit = float(np.sqrt(weights @ y**2 / (len(y) - len(basis))))
-        if unit <= 1e-12 * np.abs(records.y).max():
-            raise InputError("The fixed effects explain the whole trait: nothing is left to fit.")
-        y = np.rint(y / unit * GRID) / GRID  # chains amplify rounding, which varies with the units
+        y, _, unit = standardise(records)
         by_line = np.bincount(records.line, weights)
         target = padded(np.bincount(records.line, weights * y) / by_line)
         noise = record(precision=2.0, total_weight=float(len(y)), published=published)
