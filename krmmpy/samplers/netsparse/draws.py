@@ -1,7 +1,7 @@
 """What a fit keeps of its posterior: parts whose values add up to each draw's genetic values.
 
 `values` gives lines × draws, in units of the standardised trait. Its mean over draws uses every
-iteration for whatever is linear. With `each` false, a part may return that mean as one column.
+recorded state for whatever is linear. With `each` false, a part may return that mean as one column.
 Effects are stored in eight bits, which moves a draw by about a hundredth of its spread.
 """
 
