@@ -23,7 +23,8 @@ from harness import CACHE, dataset, wanted  # noqa: E402
 from support import run_r  # noqa: E402
 
 RUNS = {"wheat": (5000, 1000, 4), "mice": (6000, 1000, 4)}  # sweeps, burn-in, seeds
-SLOW_TO_SETTLE = {("mice", "BayesB"): (24_000, 4000, 4)}
+# From its default probIn of 0.5, BGLR drifts all through a long run. At 0.03 it starts nearby.
+UNSETTLED, LONG_RUN, NEARBY = ("mice", "BayesB", None), (24_000, 4000, 4), ("mice", "BayesB", 0.03)
 TRACES = {
     "BRR": ("varB", ["varB"]),
     "BayesA": ("ScaleBayesA", ["S"]),
@@ -38,16 +39,19 @@ def gap(pairs) -> float:
     return float(np.sqrt(np.mean([(a - b) ** 2 for a, b in pairs])))
 
 
-def compare(data: str, model: str) -> None:
+def compare(data: str, model: str, share: float | None = None) -> None:
     (X, y), (file, names) = dataset(data), TRACES[model]
-    sweeps, burn_in, seeds = SLOW_TO_SETTLE.get((data, model), RUNS[data])
+    sweeps, burn_in, seeds = LONG_RUN if (data, model, share) == UNSETTLED else RUNS[data]
+    more = {} if share is None else {"probIn": share}
+    extra = "".join(f", {name} = {value}" for name, value in more.items())
     key, matrix = (
         ("K", np.cov((X - X.mean(axis=0)) / X.std(axis=0))) if model == "RKHS" else ("X", X)
     )
+    term = f'list({key} = M, model = "{model}"{extra})'
     code = f"""
         runs <- lapply(1:{seeds}, function(seed) {{
           set.seed(seed)
-          fit <- BGLR::BGLR(y, ETA = list(list({key} = M, model = "{model}")), nIter = {sweeps},
+          fit <- BGLR::BGLR(y, ETA = list({term}), nIter = {sweeps},
                             burnIn = {burn_in}, thin = 1, verbose = FALSE)
           traces <- read.table("ETA_1_{file}.dat", header = {str(len(names) > 1).upper()})
           list(fit$yHat, t(cbind(scan("varE.dat", quiet = TRUE), traces)[-(1:{burn_in}), ]))
@@ -55,13 +59,13 @@ def compare(data: str, model: str) -> None:
         list(yHat = lapply(runs, `[[`, 1), draws = lapply(runs, `[[`, 2))"""
     theirs = Memory(CACHE / "bglr-chains", verbose=0).cache(run_r)(code, M=matrix, y=y)
     settings = {"nIter": sweeps, "burnIn": burn_in, "thin": 1, "verbose": False}
-    ETA = [{key: matrix, "model": model}]
+    ETA = [{key: matrix, "model": model, **more}]
     fits = [kp.BGLR(y, ETA=ETA, seed=seed, **settings) for seed in range(seeds)]
 
     def row(quantity: str, ours, peer, sizes: str = " | ") -> None:
         across, within = gap(product(ours, peer)), gap(combinations(peer, 2))
         figures = f"{np.mean(ours):.4g} | {np.mean(peer):.4g} | {across / within:.2f}"
-        print(f"| {data} | {model} | {quantity} | {figures} | {sizes} |", flush=True)
+        print(f"| {data} | {model}{extra} | {quantity} | {figures} | {sizes} |", flush=True)
 
     row("yHat", [fit.yHat for fit in fits], theirs["yHat"])
     for k, name in enumerate(["varE", *(f"ETA_1_{name}" for name in names)]):
@@ -79,3 +83,5 @@ if __name__ == "__main__":
     for data, model in product(RUNS, TRACES):
         if wanted(f"{data} {model}"):
             compare(data, model)
+    if wanted("mice BayesB from a small probIn"):
+        compare(*NEARBY)
