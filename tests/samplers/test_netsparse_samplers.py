@@ -10,10 +10,8 @@ from scipy.special import betaln
 import krmmpy as kp
 from krmmpy.data.dosages import store_dosages
 from krmmpy.kernels.coding import Coding, Design
-from krmmpy.samplers.diagnostics import monte_carlo_error
 from krmmpy.samplers.netsparse.inputs import Inputs, expand, padded
 from krmmpy.samplers.netsparse.network import tanh
-from krmmpy.samplers.netsparse.pace import SLOWEST, Pacer
 from krmmpy.samplers.netsparse.run import Recorder, schedule
 
 
@@ -44,24 +42,6 @@ def test_linsparse_has_the_posterior_found_by_enumeration():
     model = kp.LinSparse(n_iter=20_000, random_state=0).fit(X, y)
     np.testing.assert_allclose(model.inclusion_probabilities_, inclusion / total, atol=0.01)
     np.testing.assert_allclose(model.marker_effects_, y.std(ddof=1) * effects / total, atol=0.01)
-
-
-def test_an_uneven_pace_leaves_the_posterior_as_it_is():
-    counts = []
-    for slowest in (1, 0.2):
-        chain = small_chain(kp.NetSparse("published", n_hidden=2), p=12, n=20)
-        chain.pacer = Pacer(np.ones(13))  # which no longer reaches the chain's own
-        chain.chosen.pace[:] = np.geomspace(1, slowest, 13)
-        counts.append([chain.advance(1) or chain.parameters()["markers"] for _ in range(3000)])
-    errors = monte_carlo_error(np.transpose(counts)[None])
-    assert abs(np.diff(np.mean(counts, axis=1))) < 4 * np.hypot(*errors) < 1
-
-
-def test_the_pace_slows_where_the_chain_has_seldom_been():
-    pacer = Pacer(pace := np.ones(5001))
-    for markers in [100, 130, 160] * 30 + [3000]:
-        pacer.count(markers, 10)
-    assert pace[130] == 1 > pace[300] > pace[1000] == SLOWEST
 
 
 def test_tanh():

@@ -87,9 +87,7 @@ def _screen(
     score = state.gain * product(inputs, j, small.residual)
     squares = state.gain**2 * inputs.squares[j]
     support, mean, variance = evidence(score, squares, 1.0, trait.noise.precision)
-    odds = (state.count + 1) / (state.size - state.count)
-    odds *= chosen.pace[state.count] / chosen.pace[state.count + 1]
-    return np.log(odds), support, mean, variance
+    return np.log((state.count + 1) / (state.size - state.count)), support, mean, variance
 
 
 @lean
@@ -194,7 +192,6 @@ def resize(
     trial.state.input_scale *= factor**INPUT_SHARE
     match_gain(trial, factor * net.state.gain)
     log_ratio = scales_ratio(net, trial) + np.log(_largest_block(count) / _largest_block(new_count))
-    log_ratio += np.log(chosen.pace[count] / chosen.pace[new_count])
     if birth:
         log_ratio += _propose_block(rng, net, chosen, trait, size, shrink, birth)
     add_slots(trial, chosen, fewer, fewer + size, 1.0 if birth else -1.0)

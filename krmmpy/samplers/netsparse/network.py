@@ -65,7 +65,6 @@ class Selection(NamedTuple):
     order: np.ndarray
     slots: np.ndarray  # each input's place in the order
     weights: np.ndarray  # H × slots
-    pace: np.ndarray  # for each number of markers: see `Pacer`
     lines: np.ndarray  # scratch: four vectors over lines
     units: np.ndarray  # scratch: two vectors over hidden units
 
@@ -74,7 +73,7 @@ class Selection(NamedTuple):
         size, (n_hidden, n) = len(inputs.markers), net.sums.shape
         scratch = aligned_zeros((4, n), F), np.zeros((2, n_hidden), F)
         weights = np.zeros((n_hidden, size), F)
-        return cls(inputs, np.arange(size), np.arange(size), weights, np.ones(size + 1), *scratch)
+        return cls(inputs, np.arange(size), np.arange(size), weights, *scratch)
 
 
 @inline

@@ -11,7 +11,6 @@ from krmmpy.samplers.netsparse.draws import NetworkDraws, Part, SumDraws, quanti
 from krmmpy.samplers.netsparse.inputs import Inputs
 from krmmpy.samplers.netsparse.loops import Generator
 from krmmpy.samplers.netsparse.network import Network, Selection, bias_centre, evaluate, rebuild
-from krmmpy.samplers.netsparse.pace import Pacer
 from krmmpy.samplers.netsparse.run import Chain
 from krmmpy.samplers.netsparse.trait import Trait, update_trait
 
@@ -20,11 +19,10 @@ RESIZES, HAND_OVERS, REWEIGHS, ROTATIONS, SCALINGS = 100, 60, 20, 20, 3  # in ea
 
 @entry
 def iterate(
-    rng: Generator, net: Network, trial: Network, chosen: Selection, trait: Trait, time: float
-) -> float:
-    """Use up so much time, at the pace of each state. Return what is left, which is at most 0."""
+    rng: Generator, net: Network, trial: Network, chosen: Selection, trait: Trait, iterations: int
+) -> None:
     rebuild(net, chosen, trait)
-    while time > 0:
+    for _ in range(iterations):
         marker_moves.flip(rng, net, trial, chosen, trait)
         birth = rng.random() < 0.5
         for _ in range(RESIZES):  # going on in one direction until refused beats a random walk
@@ -44,8 +42,6 @@ def iterate(
         unit_moves.draw_outputs(rng, net, chosen, trait)
         update_trait(rng, trait, net.values)
         evaluate(net, trait)
-        time -= chosen.pace[net.state.count]
-    return time
 
 
 class Snapshot(NamedTuple):
@@ -74,7 +70,6 @@ class NetworkChain(Chain):
         self.n_lines = np.count_nonzero(trait.weights)
         self.net, self.trial = (Network.blank(n_hidden, inputs, trait) for _ in range(2))
         self.chosen = Selection.blank(inputs, self.net)
-        self.pacer, self.time = Pacer(self.chosen.pace), 0.0
         included = rng.permutation(len(inputs.markers))[:start]
         weights = rng.standard_normal((n_hidden, len(included)))
         biases, outputs = rng.standard_normal((2, n_hidden))
@@ -100,9 +95,7 @@ class NetworkChain(Chain):
         rebuild(net, chosen, self.trait)
 
     def advance(self, iterations: int) -> None:
-        state = self.net, self.trial, self.chosen, self.trait
-        self.time = iterate(self.rng, *state, self.time + iterations)
-        self.pacer.count(self.net.state["count"], iterations)
+        iterate(self.rng, self.net, self.trial, self.chosen, self.trait, iterations)
 
     def values(self) -> np.ndarray:
         return self.net.values
