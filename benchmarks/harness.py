@@ -21,7 +21,11 @@ import numpy as np
 
 CACHE = Path(__file__).parent / ".cache"
 THREADS = os.environ.get("OMP_NUM_THREADS", "all")
-TRAITS = {"wheat": "wheat.Y[, 1]", "mice": "mice.pheno$Obesity.BMI"}
+TRAITS = {
+    "wheat": "wheat.Y[, 1]",
+    "mice": "mice.pheno$Obesity.BMI",
+    "mice within sex": "resid(lm(Obesity.BMI ~ GENDER, mice.pheno))",
+}
 
 R_PEER = """
 if (!requireNamespace("{package}", quietly = TRUE)) quit(status = 3)
@@ -47,8 +51,9 @@ def dataset(name: str, missing: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
     """BGLR's wheat or mice markers and one trait, with a share of the calls blanked."""
     CACHE.mkdir(exist_ok=True)
     if not (CACHE / f"{name}.y").exists():
+        source = name.split()[0]
         export = (
-            f'data({name}, package = "BGLR"); writeBin(as.double(t({name}.X)), "{name}.X");'
+            f'data({source}, package = "BGLR"); writeBin(as.double(t({source}.X)), "{name}.X");'
             f'writeBin(as.double({TRAITS[name]}), "{name}.y")'
         )
         subprocess.run(["Rscript", "-e", export], cwd=CACHE, check=True)

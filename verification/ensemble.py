@@ -30,7 +30,8 @@ def cases(options):
         seeds = range(101, 101 + options.seeds)
         return [(scenario, seed) for seed in seeds for scenario in PAPER_SCENARIOS]
     maize = [f"maize {name}" for name in data_sets.MAIZE_TRAITS if options.maize]
-    return [(trait, fold) for trait in ["wheat", *maize, "mice"] for fold in range(data_sets.FOLDS)]
+    traits = ["wheat", *maize, "mice", "mice within sex"]
+    return [(trait, fold) for trait in traits for fold in range(data_sets.FOLDS)]
 
 
 def run(options, case):

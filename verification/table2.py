@@ -165,6 +165,9 @@ def costs(results):
         yield {
             "Method": method,
             "Mean core-seconds a fit": f"{fits['seconds'].mean():.1f}",
+            "Median": f"{fits['seconds'].median():.1f}",
+            "Nine in ten within": f"{fits['seconds'].quantile(0.9):.1f}",
+            "Slowest": f"{fits['seconds'].max():.1f}",
             "Largest R-hat": "" if np.isnan(rhat) else f"{rhat:.2f}",
         }
 
@@ -180,15 +183,17 @@ def report(results):
         accuracies(results, methods) for methods in (PAPER_METHODS, SINGLE_METHODS, list(METHODS))
     )
     paper.pop(MEAN, None)
+    complete = sum(map(len, every.values())) == sum(map(len, single.values()))
     if single:
-        show("Accuracy × 100", overview(single))
+        show("Accuracy × 100", overview(every if complete else single))
     if paper:
         show("Beside the published table", beside_published(paper))
         show("Lead of the published NetSparse (p)", leads(paper, "NetSparse"))
     if single:
         show("Lead of the adaptive NetSparse (p)", leads(single, "Adaptive"))
-    if every:
+    if every and not complete:
         show("Accuracy × 100, in the ensemble's replicates", overview(every))
+    if every:
         show("Lead of the ensemble (p)", leads(every, "Ensemble"))
         show("The ensemble against the best single model", against_the_best(every))
     show("Cost and convergence", costs(results))
