@@ -6,6 +6,7 @@ its likelihood and a Dirichlet prior.
 """
 
 import numpy as np
+from scipy.optimize import nnls
 from scipy.special import softmax
 
 DRAWS = 50_000  # from the prior
@@ -17,8 +18,6 @@ def line_precisions(errors: np.ndarray, information: np.ndarray) -> np.ndarray:
     The error's variance is a + b / information: more records do not average away a, the part of
     the genetic value that was missed.
     """
-    from scipy.optimize import nnls  # slow to import, and predicting has no need of it
-
     design = np.column_stack([np.ones_like(information), information.mean() / information])
     squares = errors**2
     variances = design @ nnls(design, squares / (squares.mean() or 1))[0]

@@ -81,7 +81,7 @@ def sweep(rng: Generator, layer: Linear, trait: Trait, residual: np.ndarray, tal
 def swap(rng: Generator, layer: Linear, trait: Trait, residual: np.ndarray) -> None:
     """Hand effects to nearby markers. A sweep seldom can: it would have to pass through both."""
     inputs, effects, included = layer.inputs, layer.slab.effects, layer.slab.picked
-    scale, precision, count = layer.slab.prior.scale, trait.noise.precision, 0
+    scale, count = layer.slab.prior.scale, 0
     for j in range(effects.size):
         included[count] = j
         count += effects[j] != 0
@@ -93,8 +93,8 @@ def swap(rng: Generator, layer: Linear, trait: Trait, residual: np.ndarray) -> N
             continue
         add_input(residual, effects[old], inputs, old, trait.weights)
         effects[old] = 0
-        held = evidence(product(inputs, old, residual), inputs.squares[old], scale, precision)
-        rival = evidence(product(inputs, new, residual), inputs.squares[new], scale, precision)
+        held = _judge(rng, layer, old, scale, trait, residual)
+        rival = _judge(rng, layer, new, scale, trait, residual)
         if accepts(rng, rival[0] - held[0]):
             included[slot], held = new, rival
         j = included[slot]
