@@ -75,6 +75,39 @@ def four_traits(name: str, missing: float = 0.0) -> np.ndarray:
     return Y
 
 
+@cache
+def _bglr_data(name: str):
+    import krmmpy as kp
+
+    return kp.load_bglr_data(name)
+
+
+def real_trait_names(maize: Path | None = None) -> list[str]:
+    """Wheat's four yields, the maize panel's traits if its folder is given, and those of mice."""
+    measured = _bglr_data("mice").pheno.filter(regex=r"^(Obesity|Biochem)\.(?!Date|Age)")
+    return [
+        *(f"wheat {k}" for k in range(1, 5)),
+        *(f"maize {name}" for name in ("EarHT", "dpoll", "EarDia") if maize),
+        *(f"mice {name}" for name in measured),
+    ]
+
+
+def real_trait(name: str, maize: Path | None = None) -> tuple[np.ndarray, ...]:
+    """The markers, values and (for mice) sex of the lines that have one of those traits."""
+    import krmmpy as kp
+
+    source, trait = name.split()
+    if source == "maize":
+        X = kp.read_genotypes(maize / "mdp_genotype.hmp.txt")
+        y = kp.read_phenotypes(maize / "mdp_traits.txt")[trait].reindex(X.ids)
+    else:
+        data = _bglr_data(source)
+        X, y = data.X, data.pheno[trait] if source == "mice" else np.array(data.Y)[:, int(trait) - 1]
+    has = ~np.isnan(y := np.array(y, float))
+    sex = np.array(data.pheno["GENDER"] == "M", float)[has] if source == "mice" else None
+    return np.asarray(X)[has], y[has], sex
+
+
 def best_time(job: Callable[[], object], repeats: int = 5) -> float:
     """The fastest of several runs, after one that warms the compiled code."""
     times = []

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import erf, expit
+from scipy.special import erf, exp1, expit, gammainc
 
 import krmmpy as kp
 from krmmpy.data.dosages import store_dosages
@@ -22,17 +22,17 @@ def linked_markers(rng, n, p):
 
 
 def small_chain(model, p, seed=0, n=8):
-    """A chain on lines with missing calls, repeated records, weights and a covariate."""
+    """A chain on lines with missing calls, weights and a covariate."""
     rng = np.random.default_rng(seed)
     X = linked_markers(rng, n, p)
     X[rng.random(X.shape) < 0.05] = np.nan
     ids = pd.RangeIndex(n).astype(str)
-    y = pd.Series(rng.standard_normal(n + 2), ids[np.arange(n + 2) % n])
+    y = pd.Series(rng.standard_normal(n), rng.permutation(ids))
     records = join_records(
         MarkerLines(store_dosages(X), ids),
         {"y": y},
-        fixed=rng.standard_normal(n + 2),
-        sample_weight=rng.uniform(0.3, 3, n + 2),
+        fixed=rng.standard_normal(n),
+        sample_weight=rng.uniform(0.3, 3, n),
     )
     model.prior_ = model._prior()
     trait, _ = Trait.standardised(records, model.prior_ == "published")
@@ -62,14 +62,20 @@ def network_statistics(chain):
     }
 
 
+def scale_rank(sigma, prior):
+    """The distribution function of a `ScalePrior`, less a half."""
+    return gammainc(prior["power"] / 2, (sigma / prior["spread"]) ** 2 / 2) - 0.5
+
+
 def slab_statistics(slab):
     size, share, scale = slab.effects.size, expit(slab.prior["log_odds"]), slab.prior["scale"]
     on = slab.effects[slab.effects != 0]
     published = slab.prior["published"]
     sigma = scale * np.sqrt(size if published else 1 + share * size)
+    none, some, every = exp1((1 + np.array([0, share, 1]) * size) / slab.prior["many"])
     return {
-        "pi": (share if published else np.log1p(share * size) / np.log1p(size)) - 0.5,
-        "sigma": half_normal(sigma, slab.prior["spread"]),
+        "pi": (share if published else (none - some) / (none - every)) - 0.5,
+        "sigma": scale_rank(sigma, slab.prior),
         "count": len(on) - share * size,
         "first": (slab.effects[0] != 0) - share,
         "effects": ((on / scale) ** 2 - 1).sum(),
@@ -84,6 +90,10 @@ def sparse_statistics(chain):
         for name, value in (slab_statistics(slab) if slab.effects.size else {}).items()
     }
     if chain.pairs.slab.effects.size:
+        for name, term in zip(("polygenic", "pairwise"), chain.backgrounds, strict=True):
+            scale = term.prior["scale"]
+            statistics[f"{name} sigma"] = scale_rank(scale, term.prior)
+            statistics[f"{name} effects"] = ((term.effects / scale / term.roots) ** 2 - 1).sum()
         pool = chain.pairs.candidates
         inputs, shapes = np.divmod(chain.pairs.ends[chain.pairs.slab.effects != 0], 3)
         attention, size = pool.attention, len(pool.attention)
@@ -116,12 +126,12 @@ def geweke(case, steps, seed=0):
     estimator, settings, p, statistics = GEWEKE_CASES[case]
     chain, rng = small_chain(estimator(**settings), p, seed), np.random.default_rng(seed + 1)
     trait, rows = chain.trait, []
-    weights, n = trait.record_weights, trait.line.max() + 1
+    n = len(trait.y)
+    weights = trait.weights[:n]
     for _ in range(steps):
         # The fixed effects have a flat prior, so they may as well be 0.
         noise = rng.standard_normal(len(weights)) / np.sqrt(trait.noise["precision"] * weights)
-        trait.y[:] = chain.values()[trait.line] + noise
-        trait.target[:n] = np.bincount(trait.line, weights * trait.y) / trait.weights[:n]
+        trait.y[:] = trait.target[:n] = chain.values()[:n] + noise
         chain.advance(1)
         precision = trait.noise["precision"]
         adaptive = 0.5 - np.exp(-NOISE_RATE * precision)
@@ -129,7 +139,7 @@ def geweke(case, steps, seed=0):
             statistics(chain)
             | {
                 "precision": half_normal(precision) if trait.noise["published"] else adaptive,
-                "fit": precision * weights @ trait.errors**2 - len(weights),
+                "fit": precision * weights @ (trait.target - chain.values())[:n] ** 2 - n,
             }
         )
     table = pd.DataFrame(rows[steps // 20 :], dtype=float)

@@ -25,7 +25,7 @@ from krmmpy.samplers.netsparse.trait import Trait
 from krmmpy.samplers.standard import fit_fixed
 
 STARTS = (5, 300, 20, 100)  # markers; chains start apart, so that R-hat can tell if they meet
-HIDDEN_UNITS = {"published": 20, "adaptive": 500}
+HIDDEN_UNITS = {"published": 20, "adaptive": 100}
 PYMC_DRAWS = 500
 BATCH_VALUES = 2**24
 
@@ -80,7 +80,7 @@ class _SparseModel(SampledModel):
 
     def _sample(self, dosages: Dosages, trait: Trait) -> Posterior:
         n_iter = None if self.n_iter is None else whole_number("n_iter", self.n_iter, 10)
-        stride, windows = schedule(n_iter, whole_number("max_iter", self.max_iter, 10))
+        stride, windows = schedule(self.prior_, n_iter, whole_number("max_iter", self.max_iter, 10))
         n_draws, threads = whole_number("n_draws", self.n_draws, 2), chain_threads(self.n_jobs)
         n_chains, uses_pymc = whole_number("n_chains", self.n_chains), self._uses_pymc()
         pilot, *rngs = chain_generators(self.random_state, 1 + n_chains)
@@ -112,7 +112,10 @@ class _SparseModel(SampledModel):
 
     def _keep_markers(self, means: dict[str, np.ndarray]) -> None:
         additive = self.parts_[0].coding
-        effects = self.trait_unit_ * spread_out(means["effects"], additive) * additive.slope
+        effects = spread_out(means["effects"], additive)
+        if self.prior_ == "adaptive":
+            effects = self.parts_[0].mean  # with the background's
+        effects = self.trait_unit_ * effects * additive.slope
         self.marker_effects_ = self._by_marker(effects, "effect")
         inclusion = spread_out(means["inclusion"], additive)
         self.inclusion_probabilities_ = self._by_marker(inclusion, "inclusion")

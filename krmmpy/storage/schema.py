@@ -68,6 +68,10 @@ PARTS = {
         "samplers.netsparse.draws.PairDraws",
         "coding markers neurons ends units counts offsets",
     ),
+    "pairwise_draws": (
+        "samplers.netsparse.draws.PairwiseDraws",
+        "kernel duals signs scales offsets",
+    ),
     "network_draws": (
         "samplers.netsparse.draws.NetworkDraws",
         "coding included weights steps biases outputs offsets",

@@ -2,25 +2,28 @@
 
 `values` gives lines × draws, in units of the standardised trait. Its mean over draws uses every
 recorded state for whatever is linear. With `each` false, a part may return that mean as one column.
-Effects are stored in eight bits, which moves a draw by about a hundredth of its spread.
+Effects are stored as integers, which moves a draw by at most about a hundredth of its spread.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
+from scipy import fft
 
 from krmmpy.data.dosages import Dosages
+from krmmpy.kernels.basis import MarkerBasis
 from krmmpy.kernels.coding import Coding, Design
 from krmmpy.runtime.compiled import spans
 
 DRAWS_AT_ONCE = 10
 
 
-def quantised(values: np.ndarray) -> tuple[np.ndarray, float]:
-    """Eight-bit integers, and the step that they count."""
-    step = float(np.abs(values).max(initial=0)) / 127 or 1.0
-    return np.rint(values / step).astype(np.int8), step
+def quantised(values: np.ndarray, dtype: DTypeLike = np.int8) -> tuple[np.ndarray, float]:
+    """Small integers, and the step that they count."""
+    step = float(np.abs(values).max(initial=0)) / np.iinfo(np.dtype(dtype)).max or 1.0
+    return np.rint(values / step).astype(dtype), step
 
 
 def spread_out(values: np.ndarray, coding: Coding) -> np.ndarray:
@@ -38,8 +41,10 @@ class LinearDraws:
     steps: np.ndarray
 
     @classmethod
-    def of(cls, coding: Coding, mean: np.ndarray, draws: Sequence[np.ndarray]) -> "LinearDraws":
-        effects, steps = zip(*map(quantised, draws), strict=True)
+    def of(
+        cls, coding: Coding, mean: np.ndarray, draws: Iterable[np.ndarray], dtype: DTypeLike
+    ) -> "LinearDraws":
+        effects, steps = zip(*(quantised(draw, dtype) for draw in draws), strict=True)
         stacked = spread_out(np.stack(effects, axis=1), coding)
         return cls(coding, spread_out(mean, coding), stacked, np.array(steps))
 
@@ -88,6 +93,38 @@ class PairDraws:
         return np.transpose(draws) - self.offsets
 
 
+def random_pairwise(design: Design, signs: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Lines × draws of functions with the covariance scale² × (x·z)², from random bits.
+
+    For random signs a and b, (a·x)(b·x) has that covariance. A circular convolution sums many such
+    products for each draw, which makes it nearly normal and leaves the draws uncorrelated.
+    """
+    count = len(scales)
+    sums = design @ (2.0 * np.unpackbits(signs, axis=1, count=2 * count) - 1)
+    spectrum = fft.rfft(sums[:, :count]) * fft.rfft(sums[:, count:])
+    return fft.irfft(spectrum, count) * scales / np.sqrt(count)
+
+
+@dataclass(eq=False)
+class PairwiseDraws:
+    """The background of all pairs of markers. `Eigenbasis` explains the two terms of a draw."""
+
+    kernel: MarkerBasis
+    duals: np.ndarray  # landmarks × (the mean, then each draw)
+    signs: np.ndarray  # markers × packed bits
+    scales: np.ndarray
+    offsets: np.ndarray  # for each column of `duals`
+
+    def values(self, dosages: Dosages, each: bool) -> np.ndarray:
+        columns = slice(None if each else 1)
+        found = self.kernel.times(dosages, self.duals[:, columns])[0] - self.offsets[columns]
+        if not each:
+            return found
+        prior = random_pairwise(Design(dosages, self.kernel.coding), self.signs, self.scales)
+        draws = found[:, 1:] + prior
+        return draws - draws.mean(axis=1, keepdims=True) + found[:, :1]
+
+
 @dataclass(eq=False)
 class NetworkDraws:
     coding: Coding
@@ -116,4 +153,4 @@ class NetworkDraws:
         return values.T - self.offsets
 
 
-Part = LinearDraws | SumDraws | PairDraws | NetworkDraws
+Part = LinearDraws | SumDraws | PairDraws | PairwiseDraws | NetworkDraws

@@ -35,11 +35,11 @@ class Inputs(NamedTuple):
         return cls._encoded(*columns.encode(design), np.flatnonzero(design.coding.used), weights)
 
     @classmethod
-    def single(cls, values: np.ndarray, weights: np.ndarray) -> "Inputs":
-        """One input, from its values over the lines."""
-        steps, levels = np.zeros((1, len(values)), np.int16), np.zeros((1, 4), np.float32)
-        columns.round_to_steps(values[None].astype(np.float32), levels, steps)
-        return cls._encoded(steps, levels, np.arange(1), weights)
+    def of_rows(cls, values: np.ndarray, weights: np.ndarray) -> "Inputs":
+        """From inputs × lines, which are rounded to sixteen bits."""
+        steps, levels = np.zeros(values.shape, np.int16), np.zeros((len(values), 4), np.float32)
+        columns.round_to_steps(np.ascontiguousarray(values, np.float32), levels, steps)
+        return cls._encoded(steps, levels, np.arange(len(values)), weights)
 
     @classmethod
     def _encoded(

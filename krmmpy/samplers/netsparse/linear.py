@@ -8,7 +8,7 @@ from krmmpy.runtime.compiled import lean
 from krmmpy.samplers.netsparse.inputs import Inputs, add_input, product
 from krmmpy.samplers.netsparse.loops import Generator, accepts, below, nearby
 from krmmpy.samplers.netsparse.resizing import resizer
-from krmmpy.samplers.netsparse.slab import Slab, evidence, share_of
+from krmmpy.samplers.netsparse.slab import ScalePrior, Slab, evidence, share_of
 from krmmpy.samplers.netsparse.trait import Trait
 
 SWAPS_PER_EFFECT, MOST_SWAPS = 8, 300
@@ -20,10 +20,11 @@ class Linear(NamedTuple):
     expected: np.ndarray  # each input's effect and inclusion, given the others, in a recent sweep
 
     @classmethod
-    def of(cls, inputs: Inputs, trait: Trait, spread: float, start: int) -> "Linear":
+    def of(cls, inputs: Inputs, trait: Trait, prior: ScalePrior, start: int) -> "Linear":
         size = len(inputs.markers)
         variance = float(inputs.squares.sum() / max(size, 1) / trait.noise["total_weight"])
-        return cls(inputs, Slab.empty(size, trait, spread, start, variance), np.zeros((2, size)))
+        slab = Slab.empty(size, trait, prior, start, variance)
+        return cls(inputs, slab, np.zeros((2, size)))
 
 
 @lean

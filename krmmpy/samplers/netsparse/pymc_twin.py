@@ -13,7 +13,7 @@ import numpy as np
 from krmmpy.runtime.errors import require
 from krmmpy.samplers.netsparse.network_chain import NetworkChain
 from krmmpy.samplers.netsparse.run import Chain
-from krmmpy.samplers.netsparse.sparse_chain import SparseChain, iterate
+from krmmpy.samplers.netsparse.sparse_chain import SparseChain
 from krmmpy.samplers.netsparse.trait import Trait
 
 if TYPE_CHECKING:
@@ -54,8 +54,7 @@ def model(
         s = pm.Bernoulli("s", 1 - pi, shape=X.shape[1])
         beta = pm.HalfNormal("beta", 2)
         b_o = pm.Flat("b_o", shape=len(trait.basis)) @ trait.basis
-        mean = b_o + f(s * X)[trait.line]
-        pm.Normal("y", mean, tau=beta * trait.record_weights, observed=trait.y)
+        pm.Normal("y", b_o + f(s * X), tau=beta * trait.weights[: len(X)], observed=trait.y)
     return built
 
 
@@ -110,4 +109,4 @@ def _restore_linear(chain: SparseChain, state: Draw) -> None:
     layer.slab.prior["scale"] = scale
     layer.slab.effects[:] = scale * state["w"] * state["s"]
     layer.expected[:] = layer.slab.effects, state["s"]
-    iterate(chain.rng, chain.layers, chain.pairs, chain.trait, chain.residual, chain.work, 0)
+    SparseChain.advance(chain, 0)  # recomputes the lines' values

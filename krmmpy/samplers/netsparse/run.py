@@ -12,11 +12,14 @@ from krmmpy.kernels.coding import Coding
 from krmmpy.samplers.chains import run_chains
 from krmmpy.samplers.diagnostics import Convergence
 from krmmpy.samplers.netsparse.draws import Part
+from krmmpy.samplers.netsparse.eigenbasis import Eigenbasis
 from krmmpy.samplers.netsparse.inputs import Inputs
 from krmmpy.samplers.netsparse.trait import Trait
+from krmmpy.samplers.netsparse.windows import Windows
 
-STRIDE = 10  # iterations from one recorded state to the next
-FIRST_ITERATIONS, GROWTH = 2000, 1.3
+# By prior: the iterations between recorded states, and those before the first verdict.
+PACES = {"published": (10, 2000), "adaptive": (4, 600)}
+GROWTH = 1.3
 BURN_IN = 0.2  # of however long the run turns out to be
 WATCHED_LINES, WATCHED_DRAWS = 400, 400
 # Nothing watches candidates, whose R-hat lies up to twice as far from 1.
@@ -109,11 +112,11 @@ class Recorder:
         return {name: (total - earlier.get(name, 0)) / count for name, total in self.totals.items()}
 
 
-def schedule(n_iter: int | None, max_iter: int) -> tuple[int, list[range]]:
+def schedule(prior: str, n_iter: int | None, max_iter: int) -> tuple[int, list[range]]:
     """The stride, and the ever later windows of records by which to judge convergence."""
-    last = n_iter or max_iter
-    stride = int(np.clip(last // 100, 1, STRIDE))
-    lengths = [last if n_iter else min(FIRST_ITERATIONS, last)]
+    (longest, first), last = PACES[prior], n_iter or max_iter
+    stride = int(np.clip(last // 100, 1, longest))
+    lengths = [last if n_iter else min(first, last)]
     while lengths[-1] < last:
         lengths.append(min(int(lengths[-1] * GROWTH), last))
     return stride, [range(int(BURN_IN * length) // stride, length // stride) for length in lengths]
@@ -129,7 +132,7 @@ def sample(
         for recorder in recorders:
             recorder.plan(window, -(-n_draws // len(chains)))
         more, label = length - len(recorders[0].trace), f"Sampling to iteration {length * stride}"
-        run_chains(recorders, more, label=label, n_jobs=n_jobs, shared=(Inputs, Coding))
+        run_chains(recorders, more, label=label, n_jobs=n_jobs, shared=(Inputs, Coding, Eigenbasis, Windows))
         kept = _evenly(window, WATCHED_DRAWS)
         fitted = np.array([recorder.fitted for recorder in recorders])[:, kept]
         verdict = Convergence.of({"genetic values": fitted}, "Allow more iterations.")

@@ -1,8 +1,8 @@
 """A spike-and-slab prior on P effects: each is N(0, τ²) with probability π, and otherwise 0.
 
-σ is half-normal. In the paper π is uniform and τ² = σ²/P. In the adaptive model π has density
-∝ 1/(π + 1/P), so that every order of magnitude is as likely, and τ² = σ²/(1 + πP), so that σ² is
-about the variance that the effects explain together, however many they are.
+σ has a `ScalePrior`. In the paper π is uniform and τ² = σ²/P. In the adaptive model π has density
+∝ exp(−πP/M)/(π + 1/P), so that every order of magnitude up to M effects is as likely, and
+τ² = σ²/(1 + πP), so that σ² is about the variance that the effects explain together.
 """
 
 from typing import NamedTuple
@@ -22,26 +22,40 @@ from krmmpy.samplers.netsparse.loops import (
 )
 from krmmpy.samplers.netsparse.trait import Trait
 
+# M, for each line. The data cannot tell more effects apart, and their number would only wander.
+EFFECTS_PER_LINE = 0.3
+
+
+class ScalePrior(NamedTuple):
+    """σ has density ∝ σ^(power − 1)·exp(−σ²/2·spread²), which at power 1 is the half-normal.
+
+    A lower power puts more mass near 0, for a part that many traits lack.
+    """
+
+    spread: float
+    power: float = 1.0
+
 
 class Slab(NamedTuple):
     effects: np.ndarray
     values: np.ndarray  # what the effects add to each line, times its weight
-    prior: Record  # logit π, τ, the spread of σ, the kind of prior, a typical input's variance
+    prior: Record  # logit π, τ, the prior of σ, the kind of prior, an input's variance, M
     picked: np.ndarray  # scratch: some effects' places
     drawn: np.ndarray  # scratch: new values for them
 
     @classmethod
     def empty(
-        cls, size: int, trait: Trait, spread: float, expected: float, input_variance: float = 1.0
+        cls, size: int, trait: Trait, scale: ScalePrior, expected: float, input_variance: float = 1.0
     ) -> "Slab":
         """No effects yet, and a prior that expects about this many."""
         expected = min(expected, (size + 1) / 2)
         prior = record(
             log_odds=float(np.log(expected / (size + 1 - expected))),
-            scale=float(0.5 * min(spread, 1) / np.sqrt(1 + expected)),
-            spread=spread,
+            scale=float(0.5 * min(scale.spread, 1) / np.sqrt(1 + expected)),
+            **scale._asdict(),
             published=bool(trait.noise["published"]),
             input_variance=input_variance,
+            many=EFFECTS_PER_LINE * len(trait.y),
         )
         return cls(
             np.zeros(size), padded(0 * trait.target), prior, np.zeros(size, int), np.zeros(size)
@@ -68,6 +82,12 @@ def evidence(
 
 
 @lean
+def log_scale_prior(prior: Record, sigma: float) -> float:
+    """The log density of log σ under a `ScalePrior`."""
+    return prior.power * np.log(sigma) - (sigma / prior.spread) ** 2 / 2
+
+
+@lean
 def log_prior(prior: Record, size: int, log_odds: float, scale: float) -> float:
     """The log density of (logit π, log τ)."""
     share = share_of(log_odds)
@@ -76,8 +96,8 @@ def log_prior(prior: Record, size: int, log_odds: float, scale: float) -> float:
         sigma = scale * np.sqrt(size)
     else:
         sigma = scale * np.sqrt(1 + share * size)
-        density -= np.log(1 + share * size)
-    return density + np.log(sigma) - (sigma / prior.spread) ** 2 / 2
+        density -= np.log(1 + share * size) + share * size / prior.many
+    return density + log_scale_prior(prior, sigma)
 
 
 @lean

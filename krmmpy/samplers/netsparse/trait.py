@@ -1,4 +1,4 @@
-"""The records of a trait, with their fixed effects and noise. Other moves see one value a line."""
+"""A trait with one value a line, and the draws of its fixed effects and residual precision."""
 
 from typing import NamedTuple
 
@@ -15,55 +15,46 @@ NOISE_RATE = 0.5  # of the adaptive model's exponential prior on the precision
 
 
 class Trait(NamedTuple):
-    y: np.ndarray  # by record
-    line: np.ndarray
-    record_weights: np.ndarray
-    basis: np.ndarray  # fixed effects × records, orthonormal under the weights
-    errors: np.ndarray
-    weights: np.ndarray  # by line
+    y: np.ndarray
+    basis: np.ndarray  # fixed effects × lines, orthonormal under the weights
+    weights: np.ndarray  # padded, like the next two
     reciprocals: np.ndarray  # of the weights, but 0 in the padding
-    target: np.ndarray  # each line's mean record, less the fixed effects
+    target: np.ndarray  # y less the fixed effects
     noise: Record
 
     @classmethod
     def standardised(cls, records: Records, published: bool) -> tuple["Trait", float]:
         """The trait with unit variance about its fixed effects, and the unit that this took."""
-        weights = records.weights / records.weights.mean()
+        order = np.argsort(records.line)
+        weights = records.weights[order] / records.weights.mean()
         root = np.sqrt(weights)
-        basis = np.ascontiguousarray(np.linalg.qr(records.fixed * root[:, None])[0].T / root)
+        basis = np.linalg.qr(records.fixed[order] * root[:, None])[0].T / root
         y, _, unit = standardise(records)
-        by_line = np.bincount(records.line, weights)
-        target = padded(np.bincount(records.line, weights * y) / by_line)
         noise = record(precision=2.0, total_weight=float(len(y)), published=published)
-        line = records.line.astype(np.int64)
-        lines = padded(by_line), padded(1 / by_line), target
-        return cls(y, line, weights, basis, y.copy(), *lines, noise), unit
+        vectors = map(padded, (weights, 1 / weights, y[order]))
+        return cls(y[order], np.ascontiguousarray(basis), *vectors, noise), unit
 
     def fresh(self) -> "Trait":
         """A copy for one chain to change."""
-        errors, noise = self.errors.copy(), self.noise.copy()
-        return self._replace(errors=errors, target=padded(self.target), noise=noise)
+        return self._replace(target=padded(self.target), noise=self.noise.copy())
 
 
 @lean
 def update_trait(rng: Generator, trait: Trait, values: np.ndarray) -> None:
     """Given the lines' genetic values, draw the fixed effects (flat prior) and the precision."""
-    errors, weights, line = trait.errors, trait.record_weights, trait.line
-    for r in range(errors.size):
-        errors[r] = trait.y[r] - values[line[r]]
+    target, weights, count = trait.target, trait.weights, trait.y.size
+    for i in range(count):
+        target[i] = trait.y[i]
     for k in range(len(trait.basis)):
         column, effect = trait.basis[k], rng.standard_normal() / np.sqrt(trait.noise.precision)
-        for r in range(errors.size):
-            effect += column[r] * weights[r] * errors[r]
-        for r in range(errors.size):
-            errors[r] -= effect * column[r]
+        for i in range(count):
+            effect += column[i] * weights[i] * (target[i] - values[i])
+        for i in range(count):
+            target[i] -= effect * column[i]
     squares = 0.0
-    for i in range(values.size):
-        trait.target[i] = values[i]
-    for r in range(errors.size):
-        trait.target[line[r]] += errors[r] * weights[r] / trait.weights[line[r]]
-        squares += weights[r] * errors[r] ** 2
-    _update_precision(rng, trait.noise, errors.size, squares)
+    for i in range(count):
+        squares += weights[i] * (target[i] - values[i]) ** 2
+    _update_precision(rng, trait.noise, count, squares)
 
 
 @lean
