@@ -102,7 +102,10 @@ def real_trait(name: str, maize: Path | None = None) -> tuple[np.ndarray, ...]:
         y = kp.read_phenotypes(maize / "mdp_traits.txt")[trait].reindex(X.ids)
     else:
         data = _bglr_data(source)
-        X, y = data.X, data.pheno[trait] if source == "mice" else np.array(data.Y)[:, int(trait) - 1]
+        X, y = (
+            data.X,
+            data.pheno[trait] if source == "mice" else np.array(data.Y)[:, int(trait) - 1],
+        )
     has = ~np.isnan(y := np.array(y, float))
     sex = np.array(data.pheno["GENDER"] == "M", float)[has] if source == "mice" else None
     return np.asarray(X)[has], y[has], sex

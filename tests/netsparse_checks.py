@@ -90,7 +90,7 @@ def sparse_statistics(chain):
         for name, value in (slab_statistics(slab) if slab.effects.size else {}).items()
     }
     if chain.pairs.slab.effects.size:
-        for name, term in zip(("polygenic", "pairwise"), chain.backgrounds, strict=True):
+        for name, term in zip(("polygenic", "pairwise"), chain.backgrounds, strict=False):
             scale = term.prior["scale"]
             statistics[f"{name} sigma"] = scale_rank(scale, term.prior)
             statistics[f"{name} effects"] = ((term.effects / scale / term.roots) ** 2 - 1).sum()

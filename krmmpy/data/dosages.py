@@ -92,6 +92,14 @@ class Dosages(ABC):
             return np.zeros(self.shape[0])
         return self._count_missing(incomplete) / np.count_nonzero(markers)
 
+    def gaps(self) -> "PackedDosages":
+        """1 for each missing call, and 0 for the others."""
+        calls = np.empty((self.shape[1], (self.shape[0] + 3) // 4), np.uint8)
+        for markers in self.marker_spans():
+            lacking = np.isnan(self.block(markers, np.float32))
+            packing.pack_by_marker(np.ascontiguousarray(lacking).view(np.int8), 0, calls[markers])
+        return PackedDosages(calls, self.shape[0])
+
     @cached_property
     def summary(self) -> MarkerSummary:
         return self._summarise()

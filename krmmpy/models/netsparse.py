@@ -16,11 +16,13 @@ from krmmpy.runtime.errors import InputError, note, one_of, positive_number, who
 from krmmpy.runtime.memory import check_memory
 from krmmpy.samplers.chains import chain_generators, chain_threads
 from krmmpy.samplers.netsparse import pymc_twin
-from krmmpy.samplers.netsparse.draws import spread_out
+from krmmpy.samplers.netsparse.architecture import Architecture
+from krmmpy.samplers.netsparse.draws import GapDraws, spread_out
 from krmmpy.samplers.netsparse.inputs import Inputs
 from krmmpy.samplers.netsparse.network_chain import NetworkChain
-from krmmpy.samplers.netsparse.run import Chain, Posterior, sample, schedule
-from krmmpy.samplers.netsparse.sparse_chain import Architecture, SparseChain
+from krmmpy.samplers.netsparse.pilot import adaptive
+from krmmpy.samplers.netsparse.run import PACES, Chain, Posterior, sample, schedule
+from krmmpy.samplers.netsparse.sparse_chain import SparseChain
 from krmmpy.samplers.netsparse.trait import Trait
 from krmmpy.samplers.standard import fit_fixed
 
@@ -41,6 +43,7 @@ class _SparseModel(SampledModel):
     )
     STATE = (*SampledModel.STATE, "prior", "trait_unit", "marker_variance")
 
+    parts_: list[Any]  # `Part`s. The first has the additive coding, and the second the dominance
     n_iter: int | None
     max_iter: int
     n_chains: int
@@ -80,7 +83,8 @@ class _SparseModel(SampledModel):
 
     def _sample(self, dosages: Dosages, trait: Trait) -> Posterior:
         n_iter = None if self.n_iter is None else whole_number("n_iter", self.n_iter, 10)
-        stride, windows = schedule(self.prior_, n_iter, whole_number("max_iter", self.max_iter, 10))
+        pace = PACES[self.prior_]
+        stride, windows = schedule(pace, n_iter, whole_number("max_iter", self.max_iter, 10))
         n_draws, threads = whole_number("n_draws", self.n_draws, 2), chain_threads(self.n_jobs)
         n_chains, uses_pymc = whole_number("n_chains", self.n_chains), self._uses_pymc()
         pilot, *rngs = chain_generators(self.random_state, 1 + n_chains)
@@ -95,7 +99,9 @@ class _SparseModel(SampledModel):
             draws = pymc_twin.draw(model, rngs, count, min(threads, n_chains))
             chains = list(map(pymc_twin.replay, chains, draws))
             stride, windows = 1, [range(count)]
-        return sample(chains, stride, windows, n_draws, 1 if uses_pymc else self.n_jobs)
+        return sample(
+            chains, stride, windows, pace.excused, n_draws, 1 if uses_pymc else self.n_jobs
+        )
 
     def _keep_trace(self, trace: pd.DataFrame, dosages: Dosages, weight: float) -> None:
         parts = ["additive", "dominance", "epistatic"] if self.prior_ == "adaptive" else []
@@ -147,7 +153,8 @@ class _SparseModel(SampledModel):
         reliability = self._reliability(se**2, prior)
         columns = dict(zip(("lower", "upper"), _interval(draws, level), strict=True))
         if self.prior_ == "adaptive":
-            additive = self.parts_[0].values(dosages, False)[:, 0]
+            parts = [self.parts_[0], *(p for p in self.parts_ if isinstance(p, GapDraws))]
+            additive = np.sum([part.values(dosages, False)[:, 0] for part in parts], axis=0)
             columns["breeding_value"] = self.trait_unit_ * additive
         return GeneticValues(draws.mean(axis=1), se, reliability, columns)
 
@@ -191,7 +198,7 @@ class NetSparse(_SparseModel):
     ----------
     prior : "adaptive" or "published"
     n_hidden : int, optional
-        Hidden units: 20 for the published prior, and at most 500 for the adaptive one.
+        Hidden units: 20 for the published prior, and at most 100 for the adaptive one.
     n_iter : int, optional
         Iterations of each chain, of which the first fifth is burn-in. By default the chains run
         until the genetic values have converged, or for `max_iter` iterations.
@@ -249,6 +256,10 @@ class NetSparse(_SparseModel):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @property
+    def _fold_iterations(self) -> int:  # type: ignore[override]
+        return 150 if str(self.prior).lower() == "adaptive" else super()._fold_iterations
+
     def _prior(self) -> str:
         prior = one_of("prior", self.prior, HIDDEN_UNITS)
         if prior == "adaptive" and self._uses_pymc():
@@ -264,7 +275,7 @@ class NetSparse(_SparseModel):
     def _chain_maker(self, rng: np.random.Generator, dosages: Dosages, trait: Trait) -> Any:
         n_hidden, (n, p) = self._n_hidden(), dosages.shape
         if self.prior_ == "adaptive":
-            model = Architecture.adaptive(rng, dosages, trait, n_hidden)
+            model = adaptive(rng, dosages, trait, n_hidden)
             return partial(SparseChain, model=model, trait=trait)
         needed = n_hidden * (4.0 * self.n_chains * (p + 2 * n) + 2.0 * self.n_draws * p)
         check_memory(needed, f"A network of {p} markers × {n_hidden} units", "Lower n_draws.")
@@ -312,9 +323,8 @@ class LinSparse(_SparseModel):
         self.n_jobs = n_jobs
 
     def _chain_maker(self, rng: np.random.Generator, dosages: Dosages, trait: Trait) -> Any:
-        coding = Coding.additive(dosages)
-        inputs = Inputs.of(Design(dosages, coding), trait.weights)
-        return partial(SparseChain, model=Architecture.additive(coding, inputs, trait), trait=trait)
+        model = Architecture.additive(dosages, Coding.additive(dosages), trait)
+        return partial(SparseChain, model=model, trait=trait)
 
     def _pymc_function(self) -> Any:
         return pymc_twin.linsparse

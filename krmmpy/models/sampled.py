@@ -9,8 +9,6 @@ from krmmpy.models.means import AdjustedMeans
 from krmmpy.models.plots import LINE
 from krmmpy.solvers.estimate import RESIDUAL, Components
 
-_FOLD_ITERATIONS = 500
-
 
 class SampledModel(GenomicModel):
     """`trace_` has a row for each draw, and columns for the variances and `h2`."""
@@ -20,17 +18,18 @@ class SampledModel(GenomicModel):
     STATE = (*GenomicModel.STATE, "parts", "mode_share")
 
     trace_: pd.DataFrame
+    _fold_iterations = 500
 
     def for_folds(self) -> GenomicModel:
         """Two short chains are enough for posterior means, if not for intervals."""
         given = self.get_params()
         if given["engine"] == "pymc":
             return clone(self)
-        whole = given["n_iter"] or _FOLD_ITERATIONS
+        whole = given["n_iter"] or self._fold_iterations
         # Five folds of two chains, each on 4/5 of the lines, are as long as eight whole chains.
         share = whole * given["n_chains"] // 8 if given["n_iter"] else 0
         short = {
-            "n_iter": min(max(share, _FOLD_ITERATIONS), whole),
+            "n_iter": min(max(share, self._fold_iterations), whole),
             "n_chains": min(given["n_chains"], 2),
         }
         if given.get("burn_in"):

@@ -63,6 +63,7 @@ PARTS = {
     "convergence": ("samplers.diagnostics.Convergence", "table n_chains n_draws remedy"),
     "effect_draws": ("samplers.gibbs.draws.EffectDraws", "coding mean draws unit variance"),
     "linear_draws": ("samplers.netsparse.draws.LinearDraws", "coding mean effects steps"),
+    "gap_draws": ("samplers.netsparse.draws.GapDraws", "coding mean effects steps"),
     "sum_draws": ("samplers.netsparse.draws.SumDraws", "coding effects"),
     "pair_draws": (
         "samplers.netsparse.draws.PairDraws",

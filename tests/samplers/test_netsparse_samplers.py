@@ -12,7 +12,7 @@ from krmmpy.data.dosages import store_dosages
 from krmmpy.kernels.coding import Coding, Design
 from krmmpy.samplers.netsparse.inputs import Inputs, expand, padded
 from krmmpy.samplers.netsparse.network import tanh
-from krmmpy.samplers.netsparse.run import Recorder, schedule
+from krmmpy.samplers.netsparse.run import PACES, Recorder, schedule
 
 
 @pytest.mark.parametrize("case", GEWEKE_CASES)
@@ -75,14 +75,14 @@ def test_the_network_is_equations_9_and_10():
 
 @given(st.integers(10, 10**6), st.booleans())
 def test_a_run_ends_at_its_cap_and_drops_a_fifth(last, fixed_length):
-    stride, windows = schedule("adaptive", last if fixed_length else None, last)
+    stride, windows = schedule(PACES["adaptive"], last if fixed_length else None, last)
     assert last - stride < stride * windows[-1].stop <= last
     assert all(abs(window.start - window.stop / 5) <= 1 for window in windows)
     assert len(windows) == 1 or not fixed_length
 
 
 def test_a_longer_run_keeps_its_draws_few_and_spread_out():
-    _, windows = schedule("published", None, 8000)
+    _, windows = schedule(PACES["published"], None, 8000)
     recorder = Recorder(small_chain(kp.LinSparse(), p=5), 1, {w.start for w in windows})
     for window in windows:
         recorder.plan(window, 20)

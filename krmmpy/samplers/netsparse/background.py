@@ -5,7 +5,7 @@ independent in the posterior too, so σ is drawn with them integrated out, and t
 once. Zhou, Carbonetto and Stephens (2013) pair such a term with sparse effects in BSLMM.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,6 +25,11 @@ from krmmpy.samplers.netsparse.trait import NOISE_RATE, Trait
 SCALE_STEPS = 6
 
 
+class Basis(Protocol):
+    directions: Inputs
+    eigenvalues: np.ndarray
+
+
 class Background(NamedTuple):
     directions: Inputs
     roots: np.ndarray  # √λ
@@ -36,8 +41,12 @@ class Background(NamedTuple):
 
     @classmethod
     def empty(
-        cls, directions: Inputs, eigenvalues: np.ndarray, trait: Trait, prior: ScalePrior, scale: float
+        cls, basis: Basis | None, trait: Trait, prior: ScalePrior, start: int
     ) -> "Background":
+        """The more markers a chain expects at its `start`, the less it expects of this term."""
+        directions = basis.directions if basis else Inputs.none()
+        eigenvalues = basis.eigenvalues if basis else np.zeros(0)
+        scale = float(prior.spread / np.sqrt(1 + start))
         effects, scores, expected = np.zeros((3, len(eigenvalues)))
         state, values = record(scale=scale, **prior._asdict()), padded(0 * trait.target)
         return cls(directions, np.sqrt(eigenvalues), effects, values, state, scores, expected)
@@ -55,7 +64,7 @@ def _log_density(term: Background, scale: float, noise: float, count: int, squar
 
 @lean
 def draw_scale(rng: Generator, term: Background, trait: Trait, residual: np.ndarray) -> None:
-    """Return the term to the residual, and draw σ and the residual variance. `draw_effects` is next.
+    """Draw σ and the residual variance. The residual lacks the term until `draw_effects`.
 
     A kernel that is nearly diagonal can pass for noise, so a step in σ² takes a random share of
     its length from the residual variance.

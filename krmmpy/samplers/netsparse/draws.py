@@ -7,9 +7,9 @@ Effects are stored as integers, which moves a draw by at most about a hundredth 
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 from scipy import fft
 
 from krmmpy.data.dosages import Dosages
@@ -18,11 +18,12 @@ from krmmpy.kernels.coding import Coding, Design
 from krmmpy.runtime.compiled import spans
 
 DRAWS_AT_ONCE = 10
+Integers = type[np.int8] | type[np.int16]
 
 
-def quantised(values: np.ndarray, dtype: DTypeLike = np.int8) -> tuple[np.ndarray, float]:
+def quantised(values: np.ndarray, dtype: Integers = np.int8) -> tuple[np.ndarray, float]:
     """Small integers, and the step that they count."""
-    step = float(np.abs(values).max(initial=0)) / np.iinfo(np.dtype(dtype)).max or 1.0
+    step = float(np.abs(values).max(initial=0)) / np.iinfo(dtype).max or 1.0
     return np.rint(values / step).astype(dtype), step
 
 
@@ -42,8 +43,8 @@ class LinearDraws:
 
     @classmethod
     def of(
-        cls, coding: Coding, mean: np.ndarray, draws: Iterable[np.ndarray], dtype: DTypeLike
-    ) -> "LinearDraws":
+        cls, coding: Coding, mean: np.ndarray, draws: Iterable[np.ndarray], dtype: Integers
+    ) -> Self:
         effects, steps = zip(*(quantised(draw, dtype) for draw in draws), strict=True)
         stacked = spread_out(np.stack(effects, axis=1), coding)
         return cls(coding, spread_out(mean, coding), stacked, np.array(steps))
@@ -55,6 +56,13 @@ class LinearDraws:
             return mean
         draws = design @ (self.effects * self.steps)
         return draws - draws.mean(axis=1, keepdims=True) + mean
+
+
+class GapDraws(LinearDraws):
+    """Effects of missing calls; see `gaps`."""
+
+    def values(self, dosages: Dosages, each: bool) -> np.ndarray:
+        return super().values(dosages.gaps(), each)
 
 
 @dataclass(eq=False)
@@ -74,13 +82,14 @@ class PairDraws:
     markers: np.ndarray  # that each stored neuron reads
     neurons: np.ndarray  # each one's floor, ceiling and mean
     ends: np.ndarray  # the units of all draws × 2 neurons
-    units: np.ndarray  # each one's weight, and what it subtracts from its two neurons
+    units: np.ndarray  # each one's weight, and the a, b and c of (u − a)(v − b) − c
     counts: np.ndarray  # of units, by draw
     offsets: np.ndarray
 
     def values(self, dosages: Dosages, each: bool) -> np.ndarray:
         floor, ceiling, mean = self.neurons.T[:, :, None]
         outputs = Design(dosages, self.coding).block()[self.markers]
+        called = outputs != 0
         np.clip(outputs, floor, ceiling, out=outputs)
         outputs -= mean
         stops = np.cumsum(self.counts)[:-1]
@@ -88,8 +97,11 @@ class PairDraws:
         for ends, units in zip(
             np.split(self.ends, stops), np.split(self.units, stops), strict=True
         ):
-            first, second = outputs[ends.T] - units.T[1:, :, None]
-            draws.append(np.einsum("u,ui,ui->i", units[:, 0].astype(float), first, second))
+            first, second = outputs[ends.T] - units.T[1:3, :, None]
+            products = first * second
+            if units.shape[1] > 3:  # in format 1, c is in the offsets and missing calls are imputed
+                products = (products - units[:, 3:]) * called[ends.T].all(axis=0)
+            draws.append(units[:, 0] @ products)
         return np.transpose(draws) - self.offsets
 
 

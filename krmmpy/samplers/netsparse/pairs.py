@@ -43,10 +43,17 @@ def _neuron(pool: Candidates, index: int) -> _Neuron:
 
 
 @inline
-def _fire(neuron: _Neuron, chunk: int) -> Vector:
-    """A neuron's centred output for one vector of lines."""
-    packed, address, table, floor, ceiling, mean = neuron
-    return clamp(covariates(packed, address, chunk, table), floor, ceiling) - mean
+def _fire(one: _Neuron, other: _Neuron, chunk: int) -> tuple[Vector, Vector, Vector]:
+    """For one vector of lines: 1 where both markers are called, and there the neurons' outputs."""
+    packed, address, table, floor, ceiling, mean = one
+    x = covariates(packed, address, chunk, table)
+    u = clamp(x, floor, ceiling) - mean
+    packed, address, table, floor, ceiling, mean = other
+    z = covariates(packed, address, chunk, table)
+    v = clamp(z, floor, ceiling) - mean
+    huge = x * z * splat(np.float32(1e15))  # only a missing call is coded as 0
+    called = clamp(huge * huge, splat(np.float32(0)), splat(np.float32(1)))
+    return called, called * u, called * v
 
 
 @lean
@@ -56,26 +63,33 @@ def _measure(
     """For the unit (u − a)(v − b) − c of neurons u and v: its score, its squares, and a, b and c.
 
     These make it orthogonal to u, v and the intercept. A bare product of linked or rare alleles
-    can pass for a main effect, and a chain that mistook one would stay mistaken.
+    can pass for a main effect, and a chain that mistook one would stay mistaken. A line that lacks
+    either call gets 0, the unit's mean, so no unit can fit a pattern of missing calls.
     """
-    one, other, total = _neuron(pool, first), _neuron(pool, second), trait.noise.total_weight
-    uu = uv = vv = uuv = uvv = uuvv = r = ru = rv = ruv = splat(np.float32(0))
+    one, other = _neuron(pool, first), _neuron(pool, second)
+    n = su = sv = uu = uv = vv = uuv = uvv = uuvv = r = ru = rv = ruv = splat(np.float32(0))
     for k in range(residual.size // LANES):
-        u, v = _fire(one, k), _fire(other, k)
+        called, u, v = _fire(one, other, k)
         w, e = simd.load(trait.weights, LANES * k), simd.load(residual, LANES * k)
         wu, wv, both = w * u, w * v, u * v
+        n, su, sv = n + w * called, su + wu, sv + wv
         uu, uv, vv = uu + wu * u, uv + wu * v, vv + wv * v
         uuv, uvv, uuvv = uuv + wu * both, uvv + wv * both, uuvv + w * both * both
-        r, ru, rv, ruv = r + e, ru + e * u, rv + e * v, ruv + e * both
-    UU, UV, VV, UUV, UVV = lane_sum(uu), lane_sum(uv), lane_sum(vv), lane_sum(uuv), lane_sum(uvv)
-    ridge = 1e-3 * (UU + VV) + 1e-6 * total
+        r, ru, rv, ruv = r + e * called, ru + e * u, rv + e * v, ruv + e * both
+    # Capitals are sums of products about the means of u, v and p = uv.
+    total = lane_sum(n) + 1e-9
+    mu, mv, mp = lane_sum(su) / total, lane_sum(sv) / total, lane_sum(uv) / total
+    UU, VV = lane_sum(uu) - total * mu * mu, lane_sum(vv) - total * mv * mv
+    UP, VP = lane_sum(uuv) - total * mu * mp, lane_sum(uvv) - total * mv * mp
+    UV, PP = total * (mp - mu * mv), lane_sum(uuvv) - total * mp * mp
+    ridge = 1e-3 * (abs(UU) + abs(VV)) + 1e-6 * trait.noise.total_weight
     determinant = (UU + ridge) * (VV + ridge) - UV * UV
-    a = ((UU + ridge) * UVV - UV * UUV) / determinant
-    b = ((VV + ridge) * UUV - UV * UVV) / determinant
-    score = lane_sum(ruv) - b * lane_sum(ru) - a * lane_sum(rv) - UV / total * lane_sum(r)
-    squares = lane_sum(uuvv) - UV * UV / total + b * (b * UU - 2 * UUV)
-    squares += a * (a * VV - 2 * UVV + 2 * b * UV)
-    return score, max(squares, 0.0), (a, b, UV / total + a * b)
+    a = ((UU + ridge) * VP - UV * UP) / determinant
+    b = ((VV + ridge) * UP - UV * VP) / determinant
+    level = mp - b * mu - a * mv
+    score = lane_sum(ruv) - b * lane_sum(ru) - a * lane_sum(rv) - level * lane_sum(r)
+    squares = PP + b * (b * UU - 2 * UP) + a * (a * VV - 2 * VP + 2 * b * UV)
+    return score, max(squares, 0.0), (a, b, level + a * b)
 
 
 @lean
@@ -91,7 +105,8 @@ def _add_unit(vector: np.ndarray, factor: float, pairs: Pairs, unit: int, by: np
     one, other = _neuron(pool, pairs.ends[unit, 0]), _neuron(pool, pairs.ends[unit, 1])
     a, b, c = splat(shifts[0]), splat(shifts[1]), splat(shifts[2])
     for k in range(vector.size // LANES):
-        output = ((_fire(one, k) - a) * (_fire(other, k) - b) - c) * simd.load(by, LANES * k)
+        called, u, v = _fire(one, other, k)
+        output = ((u - a) * (v - b) - c) * called * simd.load(by, LANES * k)
         simd.store(vector, LANES * k, simd.load(vector, LANES * k) + weight * output)
 
 

@@ -3,27 +3,36 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from krmmpy.kernels.coding import Coding
 from krmmpy.samplers.chains import run_chains
-from krmmpy.samplers.diagnostics import Convergence
+from krmmpy.samplers.diagnostics import Convergence, effective_size, rhat
 from krmmpy.samplers.netsparse.draws import Part
 from krmmpy.samplers.netsparse.eigenbasis import Eigenbasis
+from krmmpy.samplers.netsparse.gaps import GapPatterns
 from krmmpy.samplers.netsparse.inputs import Inputs
 from krmmpy.samplers.netsparse.trait import Trait
 from krmmpy.samplers.netsparse.windows import Windows
 
-# By prior: the iterations between recorded states, and those before the first verdict.
-PACES = {"published": (10, 2000), "adaptive": (4, 600)}
 GROWTH = 1.3
 BURN_IN = 0.2  # of however long the run turns out to be
 WATCHED_LINES, WATCHED_DRAWS = 400, 400
 # Nothing watches candidates, whose R-hat lies up to twice as far from 1.
 STOP_RHAT, STOP_EFFECTIVE_SIZE = 1.025, 150
+
+
+class Pace(NamedTuple):
+    stride: int  # iterations from one recorded state to the next
+    first: int  # iterations before the first verdict
+    excused: float  # the share of lines that need only pass the verdict, and not the limits above
+
+
+PACES = {"published": Pace(10, 2000, 0.0), "adaptive": Pace(4, 600, 0.01)}
+SHARED = Inputs, Coding, Eigenbasis, GapPatterns, Windows  # no chain changes these
 
 
 class Chain(ABC):
@@ -112,18 +121,23 @@ class Recorder:
         return {name: (total - earlier.get(name, 0)) / count for name, total in self.totals.items()}
 
 
-def schedule(prior: str, n_iter: int | None, max_iter: int) -> tuple[int, list[range]]:
+def schedule(pace: Pace, n_iter: int | None, max_iter: int) -> tuple[int, list[range]]:
     """The stride, and the ever later windows of records by which to judge convergence."""
-    (longest, first), last = PACES[prior], n_iter or max_iter
-    stride = int(np.clip(last // 100, 1, longest))
-    lengths = [last if n_iter else min(first, last)]
+    last = n_iter or max_iter
+    stride = int(np.clip(last // 100, 1, pace.stride))
+    lengths = [last if n_iter else min(pace.first, last)]
     while lengths[-1] < last:
         lengths.append(min(int(lengths[-1] * GROWTH), last))
     return stride, [range(int(BURN_IN * length) // stride, length // stride) for length in lengths]
 
 
 def sample(
-    chains: Sequence[Chain], stride: int, windows: list[range], n_draws: int, n_jobs: int | None
+    chains: Sequence[Chain],
+    stride: int,
+    windows: list[range],
+    excused: float,
+    n_draws: int,
+    n_jobs: int | None,
 ) -> Posterior:
     """Run to the first of the windows in which the lines' values have converged, or the last."""
     recorders = [Recorder(chain, stride, {w.start for w in windows}) for chain in chains]
@@ -132,11 +146,14 @@ def sample(
         for recorder in recorders:
             recorder.plan(window, -(-n_draws // len(chains)))
         more, label = length - len(recorders[0].trace), f"Sampling to iteration {length * stride}"
-        run_chains(recorders, more, label=label, n_jobs=n_jobs, shared=(Inputs, Coding, Eigenbasis, Windows))
+        run_chains(recorders, more, label=label, n_jobs=n_jobs, shared=SHARED)
         kept = _evenly(window, WATCHED_DRAWS)
         fitted = np.array([recorder.fitted for recorder in recorders])[:, kept]
-        verdict = Convergence.of({"genetic values": fitted}, "Allow more iterations.")
-        if verdict.max_rhat <= STOP_RHAT and verdict.min_ess >= STOP_EFFECTIVE_SIZE:
+        rhats, sizes = rhat(fitted), effective_size(fitted)
+        worst = {"genetic values": fitted[..., [rhats.argmax(), sizes.argmin()]]}
+        verdict = Convergence.of(worst, "Allow more iterations.")
+        slow = (rhats > STOP_RHAT) | (sizes < STOP_EFFECTIVE_SIZE)
+        if verdict.converged and slow.mean() <= excused:
             break
     by_chain = [recorder.means(window.start) for recorder in recorders]
     means = {name: np.mean([own[name] for own in by_chain], axis=0) for name in by_chain[0]}

@@ -45,7 +45,12 @@ class Slab(NamedTuple):
 
     @classmethod
     def empty(
-        cls, size: int, trait: Trait, scale: ScalePrior, expected: float, input_variance: float = 1.0
+        cls,
+        size: int,
+        trait: Trait,
+        scale: ScalePrior,
+        expected: float,
+        input_variance: float = 1.0,
     ) -> "Slab":
         """No effects yet, and a prior that expects about this many."""
         expected = min(expected, (size + 1) / 2)

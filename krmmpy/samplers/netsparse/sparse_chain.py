@@ -1,27 +1,22 @@
-"""A Markov chain for LinSparse and for the adaptive model, which adds five parts to it:
+"""A Markov chain for LinSparse and for the adaptive model, which adds more parts to it:
 
     f(x) = Σj aj·xj + Σj dj·dominance(xj) + h·heterozygosity(x) + Σu wu·neuron(xj)·neuron(xk)
-           + an additive background + a pairwise background
+           + backgrounds: additive, pairwise, and of shared missing calls
 
 Each part has a scale of its own, so the data can switch it off. See `slab`, `pairs` and
 `background`.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from krmmpy.data.dosages import Dosages
-from krmmpy.kernels.coding import Coding, Design
-from krmmpy.runtime import progress
 from krmmpy.runtime.compiled import entry, lean
-from krmmpy.runtime.errors import InputError, note
+from krmmpy.samplers.netsparse.architecture import Architecture
 from krmmpy.samplers.netsparse.background import Background, draw_effects, draw_scale
-from krmmpy.samplers.netsparse.candidates import SHAPES, Candidates
+from krmmpy.samplers.netsparse.candidates import SHAPES
 from krmmpy.samplers.netsparse.draws import LinearDraws, PairDraws, Part, SumDraws
-from krmmpy.samplers.netsparse.eigenbasis import Eigenbasis
-from krmmpy.samplers.netsparse.inputs import Inputs, padded
+from krmmpy.samplers.netsparse.inputs import padded
 from krmmpy.samplers.netsparse.linear import Linear, rebuild_linear, resize_linear, swap, sweep
 from krmmpy.samplers.netsparse.loops import Generator, add
 from krmmpy.samplers.netsparse.pairs import Pairs, rebuild_pairs, resize_pairs, sweep_pairs
@@ -33,82 +28,7 @@ from krmmpy.samplers.netsparse.windows import Search, Windows, renew_windows
 # The adaptive model's priors, in trait standard deviations. Many traits lack all but the first.
 ADDITIVE, PAIRWISE = ScalePrior(1.0), ScalePrior(1.0, 0.3)
 DOMINANCE, HETEROSIS, UNITS = ScalePrior(0.5, 0.3), ScalePrior(0.5, 0.5), ScalePrior(0.5, 0.3)
-PILOT_BURN_IN, PILOT_RECORDS, PILOT_STRIDE = 10, 30, 3
-LEAST_HETEROZYGOSITY_SPREAD = 0.05  # lest a few heterozygous calls in inbreds count for much
-
-
-@dataclass
-class Architecture:
-    """The inputs of each part. Those that a model lacks are empty."""
-
-    codings: dict[str, Coding]
-    inputs: tuple[Inputs, Inputs, Inputs]  # additive, dominance, heterozygosity
-    candidates: Candidates
-    n_hidden: int
-    bases: list[Eigenbasis]  # of the additive and the pairwise background
-    windows: Windows
-
-    @classmethod
-    def additive(cls, coding: Coding, inputs: Inputs, trait: Trait) -> "Architecture":
-        none = Inputs.none()
-        pool = Candidates.of(none, np.zeros(0), np.zeros(0), trait.weights)
-        return cls({"additive": coding}, (inputs, none, none), pool, 0, [], Windows.none())
-
-    @classmethod
-    def adaptive(
-        cls, rng: Generator, dosages: Dosages, trait: Trait, n_hidden: int
-    ) -> "Architecture":
-        summary = dosages.summary
-        factor = 1 / np.sqrt(summary.variance[summary.variance > 0].mean())
-        coding = Coding.additive(dosages).scaled(factor)
-        inputs = Inputs.of(Design(dosages, coding), trait.weights)
-        plain = cls.additive(coding, inputs, trait)._with_dominance(dosages, factor, trait)
-        plain.bases = Eigenbasis.additive_and_pairwise(rng, dosages, trait.weights)
-        inclusion, explained, residual = _pilot(SparseChain(rng, plain, trait, start=10))
-        knees = factor * ((summary.lowest + summary.highest) / 2 - summary.mean[coding.used])
-        pool = Candidates.of(inputs, knees, inclusion, trait.weights)
-        pool = pool.with_shortlist(residual, trait.weights)
-        windows = Windows.strongest(explained, inputs, plain.bases[1].directions, trait.weights)
-        return replace(plain, candidates=pool, n_hidden=n_hidden, windows=windows)
-
-    def _with_dominance(self, dosages: Dosages, factor: float, trait: Trait) -> "Architecture":
-        try:
-            dominance = Coding.dominance(dosages).scaled(factor)
-        except InputError as error:
-            note(f"NetSparse leaves out its dominance inputs. {error}")
-            return self
-        if not dominance.used.any():
-            return self
-        share = replace(dominance, slope=0 * dominance.slope, bend=dominance.used / 1.0)
-        share = share.scaled(1 / dominance.used.sum())
-        values = Design(dosages, share) @ np.ones(dosages.shape[1])
-        unit = max(values.std(), LEAST_HETEROZYGOSITY_SPREAD)
-        inputs = (
-            self.inputs[0],
-            Inputs.of(Design(dosages, dominance), trait.weights),
-            Inputs.of_rows(values[None] / unit, trait.weights),
-        )
-        codings = {"dominance": dominance, "heterozygosity": share.scaled(1 / unit)}
-        return replace(self, codings=self.codings | codings, inputs=inputs)
-
-
-def _pilot(chain: "SparseChain") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From a short run without hidden units: how often each marker is included, the sum of squares
-    that it explains, and what the main effects leave of the trait.
-
-    Main effects are nearly orthogonal to products, so the pilot spends no evidence for a pair.
-    """
-    additive, residual = chain.layers[0], np.zeros_like(chain.residual)
-    inclusion, explained = np.zeros_like(additive.expected)
-    with progress.task("Looking for main effects", PILOT_BURN_IN + PILOT_RECORDS) as advance:
-        for record in range(-PILOT_BURN_IN, PILOT_RECORDS):
-            chain.advance(PILOT_STRIDE)
-            advance(1)
-            if record >= 0:
-                inclusion += additive.expected[1]
-                explained += additive.expected[0] ** 2 * additive.inputs.squares
-                residual += (chain.residual + chain.backgrounds[1].values) * chain.trait.reciprocals
-    return inclusion, explained / PILOT_RECORDS, residual / PILOT_RECORDS
+GAPS = ScalePrior(1.0, 0.3)
 
 
 @lean
@@ -125,7 +45,7 @@ def iterate(
     rng: Generator,
     layers: tuple[Linear, Linear, Linear],
     pairs: Pairs,
-    backgrounds: tuple[Background, Background],
+    backgrounds: tuple[Background, Background, Background],
     windows: Windows,
     search: Search,
     trait: Trait,
@@ -148,7 +68,7 @@ def iterate(
             if not term.effects.size:
                 continue
             draw_scale(rng, term, trait, residual)
-            if k == 1:
+            if k == 1:  # the pairwise one
                 inputs, slab, _ = layers[0]
                 add(slab.values, 1.0, residual)
                 renew_windows(rng, search, windows, inputs, slab, term, trait, residual)
@@ -173,6 +93,16 @@ def iterate(
         _renew_trait(rng, trait, residual, work[0])
 
 
+class Snapshot(NamedTuple):
+    additive: np.ndarray
+    dominance: np.ndarray
+    heterosis: np.ndarray
+    ends: np.ndarray
+    units: np.ndarray
+    offset: float
+    backgrounds: list[np.ndarray]  # each one's σ, then its effects
+
+
 class SparseChain(Chain):
     """Starts without effects, and with priors that expect `start` of each kind."""
 
@@ -189,11 +119,10 @@ class SparseChain(Chain):
             np.zeros((model.n_hidden, 3), np.float32),
         )
         self.pairs = Pairs(model.candidates, slab, ends, shifts)
-        bases = [(basis.directions, basis.eigenvalues) for basis in model.bases]
-        bases = bases or [(Inputs.none(), np.zeros(0))] * 2
+        bases = [*model.kernels, model.gaps] if model.kernels else [None] * 3
         self.backgrounds = tuple(
-            Background.empty(*basis, trait, prior, prior.spread / np.sqrt(1 + start))
-            for basis, prior in zip(bases, (ADDITIVE, PAIRWISE), strict=True)
+            Background.empty(basis, trait, prior, start)
+            for basis, prior in zip(bases, (ADDITIVE, PAIRWISE, GAPS), strict=True)
         )
         self.search = Search.blank(model.windows)
         self.residual, self.work = padded(trait.target), padded(np.zeros((2, len(trait.target))))
@@ -211,7 +140,7 @@ class SparseChain(Chain):
         if not self.model.n_hidden:
             return numbers | {"sigma": additive.prior["scale"] * np.sqrt(len(additive.effects))}
         parts = [
-            additive.values + self.backgrounds[0].values,
+            additive.values + self.backgrounds[0].values + self.backgrounds[2].values,
             dominance.values + heterosis.values,
             self.pairs.slab.values + self.backgrounds[1].values,
         ]
@@ -234,56 +163,52 @@ class SparseChain(Chain):
             "dominance_effects": dominance[0],
             "dominance_inclusion": dominance[1],
             "paired": paired,
-            "additive_background": self.backgrounds[0].expected,
-            "pairwise_background": self.backgrounds[1].expected,
+            **{f"background {k}": term.expected for k, term in enumerate(self.backgrounds)},
         }
 
-    def snapshot(self) -> tuple[Any, ...]:
-        effects = [layer.slab.effects.astype(np.float32) for layer in self.layers]
-        pairs, on = self.pairs, self.pairs.slab.effects != 0
-        weights, shifts = pairs.slab.effects[on], pairs.shifts[on]
-        values = (pairs.slab.values * self.trait.reciprocals)[self.trait.weights > 0]
-        offset = weights @ shifts[:, 2] + values.mean()
-        units = np.c_[weights, shifts[:, :2]].astype(np.float32)
-        diffuse = [np.r_[term.prior["scale"], term.effects] for term in self.backgrounds]
-        return *effects, pairs.ends[on], units, offset, *diffuse
-
-    def parts(self, snapshots: list[Any], means: dict[str, np.ndarray]) -> list[Part]:
-        additive, dominance, heterosis, ends, units, offsets, *diffuse = zip(
-            *snapshots, strict=True
+    def snapshot(self) -> Snapshot:
+        additive, dominance, heterosis = (
+            layer.slab.effects.astype(np.float32) for layer in self.layers
         )
-        codings, pool = self.model.codings, self.model.candidates
-        if not self.model.bases:
-            return [LinearDraws.of(codings["additive"], means["effects"], additive, np.int8)]
-        (linear, pairwise), coding = self.model.bases, codings["additive"]
-        one, other = map(np.transpose, diffuse)
-        small = linear.marker_effects(self.rng, means["additive_background"], one[1:], one[0])
+        pairs, on = self.pairs, self.pairs.slab.effects != 0
+        units = np.c_[pairs.slab.effects[on], pairs.shifts[on]].astype(np.float32)
+        offset = float((pairs.slab.values * self.trait.reciprocals)[self.trait.weights > 0].mean())
+        backgrounds = [np.r_[term.prior["scale"], term.effects] for term in self.backgrounds]
+        return Snapshot(additive, dominance, heterosis, pairs.ends[on], units, offset, backgrounds)
+
+    def parts(self, snapshots: list[Snapshot], means: dict[str, np.ndarray]) -> list[Part]:
+        additive, dominance, heterosis, *_, backgrounds = zip(*snapshots, strict=True)
+        codings, coding = self.model.codings, self.model.codings["additive"]
+        if not self.model.kernels:
+            return [LinearDraws.of(coding, means["effects"], additive, np.int8)]
+        polygenic, pairwise, gaps = (
+            (means[f"background {k}"], np.transpose(draws)[1:], np.transpose(draws)[0])
+            for k, draws in enumerate(zip(*backgrounds, strict=True))
+        )
+        small = self.model.kernels[0].marker_effects(self.rng, *polygenic)
         small = small[coding.used].T / coding.slope[coding.used]
         # Eight bits would round the background's effects away beside a large one.
         parts: list[Part] = [
             LinearDraws.of(coding, means["effects"] + small[0], small[1:] + additive, np.int16)
         ]
         if "dominance" in codings:
-            parts += [
-                LinearDraws.of(
-                    codings["dominance"], means["dominance_effects"], dominance, np.int8
-                ),
-                SumDraws(codings["heterozygosity"], np.concatenate(heterosis)),
-            ]
-        parts.append(
-            pairwise.pairwise_draws(self.rng, means["pairwise_background"], other[1:], other[0])
+            mean = means["dominance_effects"]
+            parts.append(LinearDraws.of(codings["dominance"], mean, dominance, np.int8))
+            parts.append(SumDraws(codings["heterozygosity"], np.concatenate(heterosis)))
+        if self.model.gaps:
+            parts.append(self.model.gaps.draws(*gaps[:2]))
+        pairs = self.model.kernels[1].pairwise_draws(self.rng, *pairwise)
+        return [*parts, pairs, self._unit_draws(snapshots)]
+
+    def _unit_draws(self, snapshots: list[Snapshot]) -> PairDraws:
+        pool, ends = self.model.candidates, np.concatenate([each.ends for each in snapshots])
+        used, stored = np.unique(ends, return_inverse=True)
+        return PairDraws(
+            self.model.codings["additive"],
+            markers=pool.inputs.markers[used // SHAPES],
+            neurons=pool.neurons[used],
+            ends=stored.reshape(-1, 2).astype(np.int32),
+            units=np.concatenate([each.units for each in snapshots]),
+            counts=np.array([len(each.units) for each in snapshots]),
+            offsets=np.array([each.offset for each in snapshots]),
         )
-        if self.model.n_hidden:
-            used, stored = np.unique(np.concatenate(ends), return_inverse=True)
-            parts.append(
-                PairDraws(
-                    codings["additive"],
-                    markers=pool.inputs.markers[used // SHAPES],
-                    neurons=pool.neurons[used],
-                    ends=stored.reshape(-1, 2).astype(np.int32),
-                    units=np.concatenate(units),
-                    counts=np.array([len(own) for own in units]),
-                    offsets=np.array(offsets),
-                )
-            )
-        return parts

@@ -31,8 +31,8 @@ class Trait(NamedTuple):
         basis = np.linalg.qr(records.fixed[order] * root[:, None])[0].T / root
         y, _, unit = standardise(records)
         noise = record(precision=2.0, total_weight=float(len(y)), published=published)
-        vectors = map(padded, (weights, 1 / weights, y[order]))
-        return cls(y[order], np.ascontiguousarray(basis), *vectors, noise), unit
+        y, basis = y[order], np.ascontiguousarray(basis)
+        return cls(y, basis, padded(weights), padded(1 / weights), padded(y), noise), unit
 
     def fresh(self) -> "Trait":
         """A copy for one chain to change."""

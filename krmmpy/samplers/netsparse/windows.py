@@ -13,7 +13,16 @@ import numpy as np
 from krmmpy.runtime.compiled import lean
 from krmmpy.samplers.netsparse.background import Background
 from krmmpy.samplers.netsparse.inputs import Inputs, add_input, expand, product
-from krmmpy.samplers.netsparse.loops import Generator, accepts, add, below, copy, dot, nearby, weighted_dot
+from krmmpy.samplers.netsparse.loops import (
+    Generator,
+    accepts,
+    add,
+    below,
+    copy,
+    dot,
+    nearby,
+    weighted_dot,
+)
 from krmmpy.samplers.netsparse.slab import Slab
 from krmmpy.samplers.netsparse.trait import Trait
 
@@ -40,7 +49,8 @@ class Windows(NamedTuple):
         cls, explained: np.ndarray, inputs: Inputs, directions: Inputs, weights: np.ndarray
     ) -> "Windows":
         """Around the markers that have `explained` most in a short run."""
-        size, left, firsts, strengths = len(explained), explained.copy(), [], []
+        firsts: list[int] = []
+        size, left, strengths = len(explained), explained.copy(), []
         width = min(WIDTH, size)
         for _ in range(MOST_WINDOWS):
             first = int(np.clip(left.argmax() - width // 2, 0, size - width))
@@ -88,7 +98,9 @@ def _log_mass(
         for b in range(a + 1):
             k = search.members[b]
             if np.isnan(search.products[j, k]):
-                net = windows.products[w, j, k] - weighted_dot(rotated[j], rotated[k], search.shares)
+                net = windows.products[w, j, k] - weighted_dot(
+                    rotated[j], rotated[k], search.shares
+                )
                 search.products[j, k] = search.products[k, j] = net
             entry = precision * search.products[j, k]
             for c in range(b):
