@@ -60,6 +60,10 @@ _HOMES = {
     "adjusted_means": "breeding.means",
     "qc": "quality.samples",
     "select": "breeding.selection",
+    "read_map": "data.readers.genetic_map",
+    "marker_table": "models.markers",
+    "crosses": "breeding.crosses",
+    "mating_plan": "breeding.plan",
     "save": "storage.archive",
     "load": "storage.archive",
 }

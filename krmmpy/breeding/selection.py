@@ -32,10 +32,13 @@ class Selection:
     gains : pandas.DataFrame
         For each trait, its `weight` and `direction`, the `mean` prediction of all candidates and
         that of the `selected`, and their difference: `gain`, and `gain_in_sd` of the genetic value.
+    coefficients : pandas.Series
+        What one unit of each trait adds to the index.
     """
 
     table: pd.DataFrame
     gains: pd.DataFrame
+    coefficients: pd.Series
 
     @property
     def selected(self) -> list[str]:
@@ -100,10 +103,11 @@ def select(
     values = _complete(values, sizes.index[sizes > 0])
     spreads = _spreads(values, traits, sizes)
     unit = spreads if one_of("scale", scale, ("sd", "units")) == "sd" else 1
-    index = ((values - values.mean()) * signs * sizes / unit).sum(axis=1).sort_index()
+    coefficients = (signs * sizes / unit).fillna(0)
+    index = ((values - values.mean()) * coefficients).sum(axis=1).sort_index()
     index = index.sort_values(ascending=False, kind="stable")
     table = pd.DataFrame({"index": index, "rank": np.arange(len(index)) + 1, "selected": True})
-    table = table.join(_index_errors(traits, (signs * sizes / unit)[sizes > 0].dropna()))
+    table = table.join(_index_errors(traits, coefficients[coefficients != 0]))
     if families is not None:
         table["family"] = _families(families, table.index)
     table["selected"] = _chosen(table, _count(top, len(table)), max_per_family)
@@ -117,7 +121,7 @@ def select(
         "gain_in_sd": (chosen - means) / spreads,
     }
     table = table.join(values).reset_index(names="id")
-    return Selection(table, pd.DataFrame(gains).rename_axis("trait"))
+    return Selection(table, pd.DataFrame(gains).rename_axis("trait"), coefficients)
 
 
 def _signed_weights(

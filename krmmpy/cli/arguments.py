@@ -34,7 +34,8 @@ def study_from(given: Given, set_aside: Sequence[str] = ()) -> "Study":
     from krmmpy.workflow.study import read_study
 
     geno = given["geno"] if isinstance(given["geno"], list | tuple) else [given["geno"]]
-    reading = {key: given.get(key) and Path(given[key]) for key in ("pedigree", "kernel_file")}
+    files = "pedigree", "kernel_file", "genetic_map"
+    reading = {key: given.get(key) and Path(given[key]) for key in files}
     reading |= options.values(options.GENOTYPES, given)
     study = read_study(
         [*map(Path, filter(None, geno))], phenotypes_from(given, set_aside), **reading
@@ -56,6 +57,26 @@ def lower_traits(study: "Study", given: Given) -> Collection[str]:
     if strays := set(lower) - set(names):
         raise InputError(f"--lower-for names {some(strays)}, which is not being fitted.")
     return names if given["lower_is_better"] else lower
+
+
+def index_from(given: Given) -> dict[str, Any]:
+    """The `weights`, `directions` and `scale` of `select`."""
+    lower, higher = (given[name] or () for name in ("lower", "higher"))
+    if both := set(lower) & set(higher):
+        raise InputError(f"--lower-for and --higher-for both name {some(both)}.")
+    return {
+        "weights": dict(map(_weight, given["weights"])) if given["weights"] else None,
+        "directions": dict.fromkeys(lower, "lower") | dict.fromkeys(higher, "higher"),
+        "scale": given["scale"],
+    }
+
+
+def _weight(text: str) -> tuple[str, float]:
+    trait, _, weight = text.rpartition("=")
+    try:
+        return trait.strip(), float(weight if trait else "")
+    except ValueError:
+        raise InputError(f"--weight takes TRAIT=NUMBER, such as yield=1.5, not {text!r}.") from None
 
 
 def workers_from(given: Given) -> AbstractContextManager[None]:

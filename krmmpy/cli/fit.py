@@ -33,6 +33,7 @@ def fit(
     geno: options.Genos = None,
     pedigree: options.Pedigree = None,
     kernel_file: options.Kernel = None,
+    genetic_map: options.Map = None,
     traits: options.Traits = None,
     environments: Annotated[
         options.Names, option("--environment", "COLUMN", "Fit genotype × environment over these.")
@@ -77,7 +78,9 @@ def fit(
     estimator.set_params(**{"covariance": covariance} if covariance else {})
     if (out / REPORT).exists() and (out / SCORES).exists():
         raise InputError(f"{out / REPORT} is a comparison's report. Choose another --out.")
-    protect_inputs(matching(out, RESULTS), [*(geno or ()), pheno, pedigree, kernel_file])
+    protect_inputs(
+        matching(out, RESULTS), [*(geno or ()), pheno, pedigree, kernel_file, genetic_map]
+    )
     with staged(out, supersedes=RESULTS) as scratch, arguments.workers_from(given):
         study = arguments.study_from(given)
         if not replace:

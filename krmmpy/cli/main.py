@@ -10,7 +10,19 @@ from typing import Annotated, NoReturn
 import typer
 
 import krmmpy
-from krmmpy.cli import check, compare, demo, doctor, fit, means, predict, qc, select, simulate
+from krmmpy.cli import (
+    check,
+    compare,
+    cross,
+    demo,
+    doctor,
+    fit,
+    means,
+    predict,
+    qc,
+    select,
+    simulate,
+)
 from krmmpy.cli.terminal import say, watching
 from krmmpy.runtime.errors import InputError, SetupError
 
@@ -28,6 +40,7 @@ for command in (
     predict.predict,
     compare.compare,
     select.select,
+    cross.cross,
     check.check,
     simulate.simulate,
     doctor.doctor,

@@ -40,6 +40,9 @@ Pedigree = Annotated[
 Kernel = Annotated[
     Path | None, option("--kernel", "FILE", "A relationship matrix, in place of --geno.")
 ]
+Map = Annotated[
+    Path | None, option("--map", "FILE", "The markers' positions: marker, chrom, and cM or pos.")
+]
 Folder = Annotated[Path, option("--out", "DIR", "The folder for the results.")]
 Table = Annotated[Path, option("--out", "FILE", "The ranked table: .csv, .tsv or .xlsx.")]
 Settings = Annotated[
@@ -101,6 +104,12 @@ EVERY_TERM = RECORDS + SPATIAL + PARENTS + GENOTYPES
 DIRECTIONS = [
     _member("lower_is_better", bool, "--lower-is-better", "The lowest values are best.", False),
     _member("lower_traits", Names, "--lower-for TRAIT", "The same, for this trait only."),
+]
+INDEX = [
+    _member("weights", Names, "--weight TRAIT=NUMBER", "Repeat it. Equal, if none is given."),
+    _member("lower", Names, "--lower-for TRAIT", "Lower is better, if not as fitted."),
+    _member("higher", Names, "--higher-for TRAIT", "Higher is better, if not as fitted."),
+    _member("scale", str, "--scale sd|units", "Weights are per genetic SD, or per unit.", "sd"),
 ]
 WORKERS = [
     _member("jobs", int | None, "--jobs N", "Processes for the folds; -1 for one a core."),

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from krmmpy.cli import options
+from krmmpy.cli import arguments, options
 from krmmpy.cli.options import option
 from krmmpy.cli.terminal import show
 from krmmpy.report.text import number
-from krmmpy.runtime.errors import InputError, some
 from krmmpy.runtime.files import matching, protect_inputs
 from krmmpy.workflow.layout import RESULTS
 
@@ -17,25 +16,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@options.also_taking(options.INDEX)
 def select(
+    context: typer.Context,
     results: Annotated[
         list[Path],
         typer.Argument(metavar="RESULTS...", help="Folders of krmmpy fit, or prediction tables."),
     ],
     out: options.Table,
-    weights: Annotated[
-        options.Names, option("--weight", "TRAIT=NUMBER", "Repeat it. Equal, if none is given.")
-    ] = None,
     top: Annotated[float, option("--top", "N", "How many lines, or below 1 what share.")] = 0.1,
-    lower: Annotated[
-        options.Names, option("--lower-for", "TRAIT", "Lower is better, if not as fitted.")
-    ] = None,
-    higher: Annotated[
-        options.Names, option("--higher-for", "TRAIT", "Higher is better, if not as fitted.")
-    ] = None,
-    scale: Annotated[
-        str, option("--scale", "sd|units", "Weights are per genetic SD, or per unit of the trait.")
-    ] = "sd",
     families: Annotated[
         Path | None, option("--families", "FILE", "A table with each line's ID and family.")
     ] = None,
@@ -57,14 +46,10 @@ def select(
 
     fitted = [path for folder in results for path in matching(folder, RESULTS)]
     protect_inputs([out, selection.gains_file(out)], [*results, *fitted, families])
-    if both := set(lower or ()) & set(higher or ()):
-        raise InputError(f"--lower-for and --higher-for both name {some(both)}.")
     chosen = selection.select(
         results,
-        dict(map(_weight, weights)) if weights else None,
         top=top,
-        directions=dict.fromkeys(lower or (), "lower") | dict.fromkeys(higher or (), "higher"),
-        scale=scale,
+        **arguments.index_from(context.params),
         families=None if families is None else _families(families, family_column, encoding),
         max_per_family=max_per_family,
         column=column,
@@ -86,14 +71,6 @@ def select(
         ),
         f"The lines are in {out}, and the gains in {selection.gains_file(out)}.",
     )
-
-
-def _weight(text: str) -> tuple[str, float]:
-    trait, _, weight = text.rpartition("=")
-    try:
-        return trait.strip(), float(weight if trait else "")
-    except ValueError:
-        raise InputError(f"--weight takes TRAIT=NUMBER, such as yield=1.5, not {text!r}.") from None
 
 
 def _families(path: Path, column: str, encoding: str | None) -> "pd.Series":

@@ -34,7 +34,7 @@ class Genotypes:
         The names of the lines and of the markers, as text.
     map : pandas.DataFrame or None
         One row a marker: `chrom` (text), `pos` (float), and the alleles `counted` and `other`.
-        What the file does not say is "" or NaN.
+        What the file does not say is "" or NaN. Genetic positions, if there are any, are in `cM`.
     ploidy : int
         The dosage of a line that has only the counted allele; 2 for numbers that are no dosages.
     coding : str

@@ -107,13 +107,19 @@ def _ones(byte: int) -> int:
     return (pairs & 3) + (pairs >> 4)
 
 
-@jit
 def take_lines(calls: np.ndarray, lines: np.ndarray) -> np.ndarray:
     taken = np.zeros((calls.shape[0], (lines.size + 3) // 4), np.uint8)
-    if lines.size == 0:
-        return taken
-    first, stop = lines.min() // 4, lines.max() // 4 + 1
-    offsets = (lines - 4 * first).astype(np.uint32)
+    if lines.size:
+        first, stop = int(lines.min()) // 4, int(lines.max()) // 4 + 1
+        _take_lines(calls, first, stop, (lines - 4 * first).astype(np.uint32), taken)
+    return taken
+
+
+@jit
+def _take_lines(
+    calls: np.ndarray, first: int, stop: int, offsets: np.ndarray, taken: np.ndarray
+) -> None:
+    """`offsets` count lines from byte `first`."""
     source, target = np.empty(stop - first, np.uint32), np.zeros(taken.shape[1], np.uint32)
     source_codes, target_codes = source.view(np.uint8), target.view(np.uint8)
     for j in range(calls.shape[0]):
@@ -123,7 +129,6 @@ def take_lines(calls: np.ndarray, lines: np.ndarray) -> np.ndarray:
         packed = taken[j]
         for b in range(packed.size):
             packed[b] = target[b] | target[b] >> 6 | target[b] >> 12 | target[b] >> 18
-    return taken
 
 
 @jit

@@ -98,11 +98,12 @@ def write_plink(genotypes: Genotypes, prefix: FilePath) -> None:
     if markers["pos"].max() > _LAST_POSITION:
         raise InputError(f"PLINK cannot read positions beyond {_LAST_POSITION:,}. Write a table.")
     bim = (
-        f"{chrom or 0}\t{name}\t0\t{pos:.0f}\t{counted or ('0' if other else 'B')}\t"
+        f"{chrom or 0}\t{name}\t{cM:.8g}\t{pos:.0f}\t{counted or ('0' if other else 'B')}\t"
         f"{other or ('0' if counted else 'A')}\n"
-        for name, chrom, pos, counted, other in zip(
+        for name, chrom, cM, pos, counted, other in zip(
             genotypes.markers,
             markers["chrom"],
+            markers.reindex(columns=["cM"])["cM"].fillna(0),
             markers["pos"].fillna(0),
             markers["counted"],
             markers["other"],

@@ -107,5 +107,6 @@ _DESCRIBERS: dict[str, Any] = {
     "Pedigree": _lines,
     "Hybrids": _lines,
     "TrialMeans": _means,
+    "MatingPlan": lambda plan: fields_of(plan) | {"text": repr(plan), ".class": "plan"},
     "Selection": lambda selection: _attributes(selection, "table gains selected"),
 }

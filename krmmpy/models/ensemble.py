@@ -48,6 +48,8 @@ class Ensemble(GenomicModel):
         Each member's weight, and the correlation of its out-of-fold predictions with line means.
     h2_ : float
         The weighted mean of the members', if they all have one.
+    marker_effects_ : pandas.Series
+        The weighted mean of those of the members that have them.
     members_ : dict
         The fitted members, by name.
 
@@ -153,6 +155,16 @@ class Ensemble(GenomicModel):
             self.h2_ = float(self._average([own["h2"] for own in results]))
         if all("line_h2" in own for own in results):
             self.line_h2_ = float(self._average([own["line_h2"] for own in results]))
+        effects = pd.DataFrame(
+            {
+                n: own["marker_effects"]
+                for n, own in zip(self.members_, results, strict=True)
+                if "marker_effects" in own
+            }
+        )
+        if effects.size:
+            weights = self.weights_[effects.columns]
+            self.marker_effects_ = (effects @ weights / weights.sum()).rename("effect")
         if members[0].line_effects_ is not None:
             self.line_effects_ = self._average([member.line_effects_ for member in members])
         self.random_effects_ = {

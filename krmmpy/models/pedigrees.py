@@ -207,6 +207,12 @@ class PedigreePanel(RelatedPanel):
     def align(self, lines: object, model: str) -> Callable[[slice], KernelRows]:
         if not isinstance(lines, Pedigree):
             raise InputError(f"This {model} was fitted to a Pedigree, and needs one to predict.")
+        ancestry = self.ancestry_with(lines, model)
+        members = ancestry.ids.get_indexer(lines.index)
+        return lambda batch: PedigreeRows(self.basis, ancestry, members[batch])
+
+    def ancestry_with(self, lines: Pedigree, model: str) -> Ancestry:
+        """The training pedigree, with whoever is new among these lines."""
         ancestry = trained = self.basis.ancestry
         if vars(lines).get("ancestry") is not trained:
             if not lines.table.index.isin(trained.ids).any():
@@ -220,5 +226,4 @@ class PedigreePanel(RelatedPanel):
                 note(f"{len(new)} individuals are new to the model, and founders: {some(new)}.")
             if lines.genotypes is not None:
                 ancestry = ancestry.with_genotypes(lines.genotypes, model)
-        members = ancestry.ids.get_indexer(lines.index)
-        return lambda batch: PedigreeRows(self.basis, ancestry, members[batch])
+        return ancestry

@@ -10,7 +10,6 @@ from krmmpy.data.genotypes import Genotypes
 from krmmpy.kernels.structure import principal_components
 from krmmpy.models.base import GenomicModel
 from krmmpy.models.inputs import MarkerPanel
-from krmmpy.models.related import RelatedPanel
 from krmmpy.report import plots
 from krmmpy.report.fields import field_maps
 from krmmpy.report.page import render
@@ -103,7 +102,7 @@ def trait_section(fit: TraitFit, folder: Path) -> dict[str, Any]:
         "trial": trial_section(fit),
         "fields": None if fit.fields is None else field_maps(fit.fields),
         "parents": None if fit.parents is None else _best_parents(fit.parents),
-        **_markers(found, panel),
+        **_markers(fit.markers),
     }
 
 
@@ -130,25 +129,20 @@ def _variances(results: dict[str, Any]) -> list[dict[str, Any]]:
     return table.reset_index(names="name").to_dict("records")
 
 
-def _markers(results: dict[str, Any], panel: MarkerPanel | RelatedPanel) -> dict[str, Any]:
+def _markers(table: pd.DataFrame | None) -> dict[str, Any]:
     """Plots along the genome, and the markers that matter most."""
-    if isinstance(panel, RelatedPanel):
+    if table is None:
         return {"genome_plots": {}, "markers": []}
-    marker_map, found, genome_plots = panel.map, {}, {}
-    for name, result, label in (
-        ("effect", "marker_effects", "Size of effect"),
-        ("inclusion", "inclusion_probabilities", "Probability of an effect"),
-    ):
-        if (values := results.get(result)) is not None:
-            found[name] = np.asarray(values, float)
-            genome_plots[name] = plots.genome(np.abs(found[name]), marker_map, label)
-    if not found:
-        return {"genome_plots": {}, "markers": []}
-    size = np.abs(next(iter(found.values())))
-    best = np.argsort(-size, kind="stable")[: min(TOP_MARKERS, np.count_nonzero(size))]
-    table = pd.DataFrame({"name": panel.names, **found}).iloc[best]
-    if marker_map is not None:
-        table[["chrom", "pos", "counted"]] = marker_map[["chrom", "pos", "counted"]].to_numpy()[
-            best
-        ]
-    return {"genome_plots": genome_plots, "markers": table.to_dict("records")}
+    evidence = table["effect"].abs()
+    genome_plots = {}
+    if "inclusion_probability" in table:
+        chances = table["inclusion_probability"].to_numpy()
+        genome_plots["inclusion"] = plots.genome(chances, table, "Probability of an effect")
+    if "p_value" in table and table["p_value"].notna().any():
+        evidence = -np.log10(table["p_value"].clip(1e-300))
+        genome_plots["association"] = plots.manhattan(evidence.to_numpy(), table)
+    else:
+        genome_plots["effect"] = plots.genome(evidence.to_numpy(), table, "Size of effect")
+    best = table.loc[evidence[evidence > 0].nlargest(TOP_MARKERS).index]
+    unknown = [name for name in best if table[name].isna().all() or table[name].eq("").all()]
+    return {"genome_plots": genome_plots, "markers": best.drop(columns=unknown).to_dict("records")}

@@ -65,7 +65,7 @@ def plot(
     return decorate
 
 
-def _points(axes: Axes, x: Any, y: Any, colour: str, **style: Any) -> None:
+def points(axes: Axes, x: Any, y: Any, colour: str, **style: Any) -> None:
     """A scatter of at most MOST_POINTS of the points."""
     shown = np.random.default_rng(0).permutation(len(x))[:MOST_POINTS]
     many = len(shown) > 600
@@ -80,7 +80,7 @@ def structure(axes: Axes, scores: np.ndarray, shares: np.ndarray, phenotyped: np
         (~phenotyped, ORANGE, "untested"),
     ):
         if lines.any():
-            _points(axes, scores[lines, 0], scores[lines, 1], colour, label=label)
+            points(axes, scores[lines, 0], scores[lines, 1], colour, label=label)
     axes.set(xlabel=f"Component 1 ({shares[0]:.1%})", ylabel=f"Component 2 ({shares[1]:.1%})")
     axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2, handletextpad=0)
 
@@ -97,22 +97,42 @@ def distribution(axes: Axes, observed: pd.Series, predicted: pd.Series) -> None:
 
 @plot(4.8, 3.2)
 def validation(axes: Axes, lines: pd.DataFrame) -> None:
-    _points(axes, lines["predicted"], lines["observed"], GREEN)
+    points(axes, lines["predicted"], lines["observed"], GREEN)
     ends = [lines["predicted"].min(), lines["predicted"].max()]
     axes.plot(ends, ends, "--", color=ORANGE, linewidth=1.2)
     axes.set(xlabel="Predicted without the line's own records", ylabel="Observed")
 
 
 @plot(9.8, 2.6)
-def genome(axes: Axes, values: np.ndarray, marker_map: pd.DataFrame | None, label: str) -> None:
+def genome(axes: Axes, values: np.ndarray, marker_map: pd.DataFrame, label: str) -> None:
     """One spike for each stretch of the genome: the largest of its markers' values."""
-    x, chromosome, names = genome_positions(marker_map, len(values))
+    x, chromosome, names = genome_positions(marker_map)
     stretch = (x / max(x.max(), 1) * MOST_POINTS / 4).astype(int)
     peaks = pd.Series(np.nan_to_num(values)).groupby(stretch).idxmax().to_numpy()
     for parity, colour in enumerate((GREEN, PALE)):
         shown = peaks[chromosome[peaks] % 2 == parity]
         spikes = np.column_stack([0 * values[shown], values[shown], np.full(len(shown), np.nan)])
         axes.plot(np.repeat(x[shown], 3), spikes.ravel(), color=colour, linewidth=0.9)
+    _label_genome(axes, x, chromosome, names, label)
+
+
+@plot(9.8, 2.6)
+def manhattan(axes: Axes, scores: np.ndarray, marker_map: pd.DataFrame) -> None:
+    """−log10 p, with Bonferroni's 5% threshold. Points that would coincide are drawn once."""
+    (x, chromosome, names), tested = genome_positions(marker_map), ~np.isnan(scores)
+    threshold = -np.log10(0.05 / tested.sum())
+    top = max(np.nanmax(scores), threshold)
+    pixels = pd.DataFrame({"x": 600 * x // max(x.max(), 1), "y": 100 * scores // top})
+    for parity, colour in enumerate((GREEN, PALE)):
+        shown = tested & ~pixels.duplicated().to_numpy() & (chromosome % 2 == parity)
+        axes.plot(x[shown], scores[shown], "o", color=colour, ms=2.5, mew=0, rasterized=True)
+    axes.axhline(threshold, color=ORANGE, linestyle="--", linewidth=1.2)
+    _label_genome(axes, x, chromosome, names, "−log10 p")
+
+
+def _label_genome(
+    axes: Axes, x: np.ndarray, chromosome: np.ndarray, names: list[str], label: str
+) -> None:
     axes.set(ylabel=label, xlabel="Chromosome" if names else "Markers, in the file's order")
     axes.set_ylim(bottom=0)
     axes.margins(x=0.005)
@@ -124,15 +144,14 @@ def genome(axes: Axes, values: np.ndarray, marker_map: pd.DataFrame | None, labe
         axes.set_xticks(extent.mean(axis=1)[wide], labels, fontsize=9 if len(wide) < 16 else 7)
 
 
-def genome_positions(
-    marker_map: pd.DataFrame | None, count: int
-) -> tuple[np.ndarray, np.ndarray, list[str]]:
+def genome_positions(marker_map: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Each marker's place with the chromosomes end to end, its chromosome's number, and names."""
-    if marker_map is None or not (marker_map["chrom"] != "").any():
-        return np.arange(count, dtype=float), np.zeros(count, int), []
+    if not (placed := marker_map["chrom"] != "").any():
+        return np.arange(len(placed), dtype=float), np.zeros(len(placed), int), []
     names = sorted(marker_map["chrom"].unique(), key=_natural_order)
     chromosome = pd.Index(names).get_indexer(marker_map["chrom"])
-    groups = pd.Series(marker_map["pos"].to_numpy(float)).groupby(chromosome)
+    positions = marker_map["pos" if marker_map["pos"].nunique() > 1 else "cM"].where(placed, 0)
+    groups = pd.Series(positions.to_numpy(float)).groupby(chromosome)
     offset = groups.obj - groups.transform("min")
     if not np.isfinite(offset).all() or offset.max() == 0:
         offset = groups.cumcount()

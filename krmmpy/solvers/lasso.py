@@ -2,9 +2,9 @@
 
 Each fold follows its own path, and is read at the penalties of the path on all records. glmnet
 spends most of its time on the path's dense end, and on markers that never enter. So a rough
-survey of the whole path comes first. It shows how deep the least error can lie, and which markers
-can enter by then. The exact paths go only that deep, on only those markers, and are then checked
-against the optimality conditions of all markers.
+survey comes first, without near-copies of markers. It shows how deep the least error can lie, and
+which markers can enter by then. The exact paths go only that deep, on only those markers, and are
+then checked against the optimality conditions of all markers.
 """
 
 from collections.abc import Callable
@@ -19,11 +19,11 @@ from krmmpy.kernels.coding import Design
 from krmmpy.runtime import progress
 from krmmpy.runtime.compiled import blas, thread_count, thread_map
 from krmmpy.runtime.memory import check_memory, free_memory
-from krmmpy.solvers.lasso_fold import STEPS, STRIDE, Fold
+from krmmpy.solvers.lasso_fold import STEPS, STRIDE, Fold, distinct_markers, set_deviations
 from krmmpy.solvers.lasso_path import Path
 
 _SURVEY_ERROR = 0.2  # over √n: the share of an error by which the survey may misjudge it
-_SHALLOW = 61  # steps: on many records, the survey goes no further if the error has clearly risen
+_SHALLOW = 73  # steps: on many records, the survey goes no further if the error has clearly risen
 _MANY_RECORDS = 400
 
 
@@ -64,13 +64,15 @@ def cross_validate(design: Design, records: Records, folds: np.ndarray, whole_pa
 
     if whole_path:
         return run("Fitting LASSO paths", Fold.run_whole)
+    set_deviations(fits)
+    survey = partial(Fold.survey, markers=distinct_markers(design))
     margin = _SURVEY_ERROR / np.sqrt(len(folds))
     for reach in (_SHALLOW, STEPS) if len(folds) >= _MANY_RECORDS else (STEPS,):
-        error = run("Surveying LASSO paths", partial(Fold.survey, steps=reach)).error
+        error = run("Surveying LASSO paths", partial(survey, steps=reach)).error
         if error[-1] > error.min() * (1 + 3 * margin):
             break
     last_contender = np.flatnonzero(error <= error.min() * (1 + margin))[-1]
-    depth, start = STRIDE * (last_contender + 1) + 1, fits[0].path.penalties[0]
+    depth, start = STRIDE * (last_contender + 1) + 1, fits[0].start
     while True:
         lowest = start * fits[0].ratio ** (depth - 1)
         curve = run("Fitting LASSO paths", partial(Fold.refine, lowest=lowest, depth=depth))

@@ -44,7 +44,7 @@ def read_candidates(
     if isinstance(panel, HybridPanel):
         if not geno or pedigree:
             raise InputError("This model is of hybrids. Give the parents' genotypes with --geno.")
-        listed = None if crosses is None else _read_crosses(crosses, panel.columns, encoding)
+        listed = None if crosses is None else read_crosses(crosses, panel.columns, encoding)
         return Hybrids(listed, *genotypes(panel.basis.pools[0].markers), untested=listed is None)
     if not isinstance(panel, MarkerPanel):
         raise InputError(
@@ -56,8 +56,8 @@ def read_candidates(
     return genotypes(panel)[0]
 
 
-def _read_crosses(path: Path, names: list[str], encoding: str | None) -> pd.DataFrame:
-    """The columns that the fit's parents were in, or else the only two."""
+def read_crosses(path: Path, names: list[str], encoding: str | None) -> pd.DataFrame:
+    """The columns of these `names`, or else the only two."""
     cells = read_columns(open_table(path, None, encoding))
     if cells.shape[1] != 2 or set(names) == set(cells):
         cells = cells[[find_column(cells, name) for name in names]]

@@ -13,13 +13,14 @@ from krmmpy.data.writers import write_table
 from krmmpy.models.base import GenomicModel
 from krmmpy.models.hybrids import Hybrids
 from krmmpy.models.joint import JointModel
+from krmmpy.models.markers import marker_table, stacked
 from krmmpy.models.mixed.estimator import MixedModel
 from krmmpy.models.multivariate.reporting import correlation_table
 from krmmpy.models.training import Lines, Training
 from krmmpy.runtime import progress
 from krmmpy.runtime.errors import InputError, note, without_notes
 from krmmpy.storage.archive import save
-from krmmpy.workflow.layout import COMBINING, CORRELATIONS, MODEL, PREDICTIONS, TRENDS
+from krmmpy.workflow.layout import COMBINING, CORRELATIONS, MARKERS, MODEL, PREDICTIONS, TRENDS
 from krmmpy.workflow.notes import collecting
 from krmmpy.workflow.study import Study
 from krmmpy.workflow.unused import name_unused_factors
@@ -37,6 +38,7 @@ class TraitFit:
     notes: list[str]
     fields: pd.DataFrame | None  # each plot's position, value, trend and residual
     parents: pd.DataFrame | None  # hybrids' combining abilities
+    markers: pd.DataFrame | None
 
     @classmethod
     def of(
@@ -62,6 +64,7 @@ class TraitFit:
             notes,
             None if records.layout is None else _plots_in_fields(model, records, predictions),
             parents,
+            marker_table(model) if "marker_effects" in model.results() else None,
         )
 
     @property
@@ -89,6 +92,8 @@ class ModelFit:
             tables = {fit.model.trait_: getattr(fit, name) for fit in self.traits}
             if all(table is not None for table in tables.values()):
                 write_table(pd.concat(tables, names=["trait"]).reset_index("trait"), folder / file)
+        if all(fit.markers is not None for fit in self.traits):
+            write_table(stacked({f.model.trait_: f.markers for f in self.traits}), folder / MARKERS)
 
 
 def _plots_in_fields(

@@ -14,7 +14,7 @@ REPORT = "report.html"
 # Of a fit.
 PREDICTIONS, MODEL, OVERVIEW = "predictions.csv", "model.krmm", "all-traits.csv"
 CORRELATIONS, TRENDS = "correlations.csv", "field-trends.csv"
-COMBINING = "combining-ability.csv"
+COMBINING, MARKERS = "combining-ability.csv", "markers.csv"
 RESULTS = (
     REPORT,
     OVERVIEW,
@@ -23,6 +23,7 @@ RESULTS = (
     *each_trait(CORRELATIONS),
     *each_trait(TRENDS),
     *each_trait(COMBINING),
+    *each_trait(MARKERS),
 )
 
 # Of a comparison.

@@ -1,12 +1,14 @@
 """Reading genotypes under the commands' options."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from krmmpy.data.genotypes import Genotypes
+from krmmpy.data.readers.genetic_map import read_map, with_positions
 from krmmpy.data.readers.genotypes import read_genotypes
 from krmmpy.runtime import progress
 from krmmpy.runtime.errors import InputError, note
@@ -34,6 +36,7 @@ def read_lines(
     missing_calls: Sequence[str] = (),
     min_call_rate: float = 0.0,
     min_maf: float = 0.0,
+    genetic_map: Path | None = None,
     **options: Any,
 ) -> Genotypes:
     """Read and filter genotypes. Other `options` are those of `read_genotypes`."""
@@ -42,4 +45,7 @@ def read_lines(
         kept = read.filter(min_call_rate=min_call_rate, min_maf=min_maf)
     for outcome in kept.history[len(read.history) :]:
         note(outcome)
-    return kept
+    if genetic_map is None:
+        return kept
+    places = read_map(genetic_map, encoding=options.get("encoding"))
+    return replace(kept, map=with_positions(kept.map, kept.markers, places))

@@ -92,12 +92,16 @@ plot.krmmpy_cross_check <- function(x, ...) {
   invisible(x)
 }
 
-select_lines <- function(results, weights = NULL, ..., directions = NULL) {
-  by_trait <- lapply(list(weights = weights, directions = directions), function(x) {
+index_options <- function(weights, directions) {
+  lapply(list(weights = weights, directions = directions), function(x) {
     if (length(x) && is.null(names(x))) fail("weights and directions need the traits as names.")
     if (length(x)) as.list(x)
   })
-  selection <- python("select", list(as_source(results)), c(by_trait, list(...)))
+}
+
+select_lines <- function(results, weights = NULL, ..., directions = NULL) {
+  options <- c(index_options(weights, directions), list(...))
+  selection <- python("select", list(as_source(results)), options)
   selection$gains <- as.data.frame(selection$gains)
   selection
 }

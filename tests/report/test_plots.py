@@ -6,10 +6,10 @@ from krmmpy.report import plots
 
 def test_chromosomes_lie_end_to_end_in_natural_order():
     marker_map = pd.DataFrame({"chrom": ["chr10", "chr2", "chr2", "chr10"], "pos": [5, 90, 10, 1]})
-    x, chromosome, names = plots.genome_positions(marker_map, 4)
+    x, chromosome, names = plots.genome_positions(marker_map)
     assert names == ["chr2", "chr10"] and list(chromosome) == [1, 0, 0, 1]
     assert list(np.argsort(x)) == [2, 1, 3, 0]
-    x, _, _ = plots.genome_positions(marker_map.assign(pos=np.nan), 4)
+    x, _, _ = plots.genome_positions(marker_map.assign(pos=np.nan, cM=np.nan))
     assert list(np.argsort(x)) == [1, 2, 0, 3]
 
 

@@ -81,13 +81,17 @@ def _calls(block: Dosages, origin: int) -> np.ndarray:
     return block.calls
 
 
-def marker_map(chrom: Column, pos: Column, counted: Column, other: Column) -> pd.DataFrame:
+def marker_map(
+    chrom: Column, pos: Column, counted: Column, other: Column, cM: Sequence[object] | None = None
+) -> pd.DataFrame:
     """`Genotypes.map` from its columns, of which any but `counted` may be one value."""
     frame = pd.DataFrame({"chrom": chrom, "pos": pos, "counted": counted, "other": other})
     frame["chrom"] = _respelled(frame["chrom"], lambda name: name.removesuffix(".0"))
     frame["pos"] = _positions(frame["pos"].tolist())
     for column in ("counted", "other"):
         frame[column] = _respelled(frame[column], str.upper)
+    if cM is not None and ((genetic := _positions(list(cM))) > 0).any():  # PLINK's 0 is unknown
+        frame["cM"] = genetic
     return frame
 
 

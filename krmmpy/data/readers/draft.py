@@ -41,7 +41,8 @@ class Draft:
         markers = None
         if self.pairs.any() or {"chrom", "pos"} & set(self.labels):
             chrom, pos = self.labels.get("chrom", ""), self.labels.get("pos", np.nan)
-            markers = marker_map(chrom, pos, self.pairs[:, 1], self.pairs[:, 0])
+            other, counted = self.pairs.T
+            markers = marker_map(chrom, pos, counted, other, self.labels.get("cM"))
         return finish(
             self.source,
             self.dosages,

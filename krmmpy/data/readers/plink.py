@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from krmmpy.data.dosages import PackedDosages
 from krmmpy.data.genotypes import Genotypes
 from krmmpy.data.readers.assembly import LINES, MARKERS, finish, marker_map
 from krmmpy.data.readers.calls import Alleles
 from krmmpy.data.readers.genotype_tables import Columns, TableReading
-from krmmpy.data.readers.opening import existing, parsing, text_lines
+from krmmpy.data.readers.opening import existing, parsing, suffix, text_lines
 from krmmpy.data.readers.request import Request
 from krmmpy.data.readers.spelling import normalised
 from krmmpy.data.readers.tables import Table, text_table
@@ -26,7 +27,7 @@ def read_bed(path: Path, request: Request) -> Genotypes:
     history: list[str] = []
     families, members, *_ = _fields(sibling(path, ".fam"), (6,), request.encoding)
     ids = line_ids(families, members, request, history)
-    chrom, names, _, pos, *alleles = _fields(sibling(path, ".bim"), (6,), request.encoding)
+    names, markers = read_markers(sibling(path, ".bim"), request.encoding)
     shape = len(names), (len(ids) + 3) // 4
     with parsing(bed, "a PLINK .bed file"), bed.open("rb") as file:
         if file.read(3) != BED_MAGIC:
@@ -41,16 +42,23 @@ def read_bed(path: Path, request: Request) -> Genotypes:
                 f"markers, but has {actual}. It is cut off, or belongs to another .fam or .bim."
             )
         calls = np.memmap(file, np.uint8, "r", 3, shape)
-    counted, other = (["" if a in ("0", ".") else a for a in column] for column in alleles)
-    markers = marker_map(chrom, pos, counted, other)
     coding = "PLINK calls, counting the first allele in the .bim file"
     return finish(
         bed, PackedDosages(calls, len(ids)), ids, names, markers, coding=coding, history=history
     )
 
 
+def read_markers(path: Path, encoding: str | None) -> tuple[list[str], pd.DataFrame]:
+    """The names and the map of a .bim or .map file."""
+    chrom, names, *rest = _fields(path, (6,) if suffix(path) == ".bim" else (3, 4), encoding)
+    columns = rest[2:] or [[""] * len(names)] * 2
+    counted, other = (["" if a in ("0", ".") else a for a in column] for column in columns)
+    centimorgans, pos = rest[:2] if len(rest) > 1 else (None, rest[0])
+    return names, marker_map(chrom, pos, counted, other, centimorgans)
+
+
 def read_ped(path: Path, request: Request) -> Genotypes:
-    chrom, names, *_, pos = _fields(sibling(path, ".map"), (3, 4), request.encoding)
+    names, places = read_markers(sibling(path, ".map"), request.encoding)
     path = sibling(path, ".ped")
     first = next((line for line in text_lines(path, request.encoding) if line.strip()), "")
     tabs = first.count("\t") in (5 + len(names), 5 + 2 * len(names))  # then IDs may hold spaces
@@ -62,7 +70,9 @@ def read_ped(path: Path, request: Request) -> Genotypes:
     pairs = (cells.joined(cells.codes[:, ::2], cells.codes[:, 1::2]) for cells in reading.blocks())
     draft = reading.read(pairs if paired else None)
     draft.ids = line_ids(draft.labels["family"], draft.ids, request, draft.history)
-    draft.labels = {"chrom": chrom, "pos": pos}
+    draft.labels = {
+        name: places[name].tolist() for name in ("chrom", "pos", "cM") if name in places
+    }
     return draft.genotypes(request)
 
 
@@ -84,7 +94,7 @@ def read_raw(table: Table, request: Request) -> Genotypes:
 
 def read_traw(table: Table, request: Request) -> Genotypes:
     """A column is called FID_IID, and either part may hold underscores of its own."""
-    columns = Columns.leading(table, MARKERS, "chrom name - pos counted other")
+    columns = Columns.leading(table, MARKERS, "chrom name cM pos counted other")
     draft = TableReading(table, columns, Alleles(request.missing), letters=False).read()
     alleles = zip(draft.labels["other"], draft.labels["counted"], strict=True)
     draft.pairs[:] = [["" if a in ("0", ".") else a for a in pair] for pair in alleles]

@@ -24,6 +24,7 @@ from krmmpy.runtime.compiled import jit
 from krmmpy.runtime.errors import InputError, some
 
 MAX_PLOIDY = 255
+PHASE = "first haplotype"
 _PADDING = -2  # after the last allele of a call that is shorter than others at its site
 
 
@@ -43,7 +44,10 @@ def for_htslib(path: Path, scratch: Path) -> Path:
 
 
 def htslib_sites(path: Path, file: Any, field: str, tally: np.ndarray) -> Iterator[Site]:
-    """`file` is an open cyvcf2.VCF. `tally` counts the calls by their own ploidy."""
+    """`file` is an open cyvcf2.VCF. `tally` counts the calls by their own ploidy.
+
+    `field` is GT, DS, or `PHASE`.
+    """
     place, positions = "the header", _survey(path, file)
     try:
         for i, record in enumerate(islice(file, None if positions is None else len(positions))):
@@ -51,6 +55,8 @@ def htslib_sites(path: Path, file: Any, field: str, tally: np.ndarray) -> Iterat
                 raise ValueError("a record without samples, or whose GT is not first")
             if len(record.ALT) > 1 or not {"GT", field} & set(record.FORMAT):
                 site = Site.of(record, NO_CALLS)
+            elif field == PHASE:
+                site = _first_haplotype(record)
             else:
                 site = _calls(record, tally) if field == "GT" else _dosages(record)
             if positions is not None:
@@ -110,6 +116,13 @@ def _dosages(record: Any) -> Site:
     copies[called & absent] = calls[called & absent]
     contrary = 2 * (far & homozygous).sum() > homozygous.sum()
     return Site.of(record, copies)._replace(from_calls=(called & absent).sum(), contrary=contrary)
+
+
+def _first_haplotype(record: Any) -> Site:
+    """Twice its copies of ALT. A call with a phase set (PS) is phased only within a short block."""
+    calls = _alleles(record)
+    phased = (calls[:, -1] == 1) & (calls[:, :-1] >= 0).all(axis=1) & ("PS" not in record.FORMAT)
+    return Site.of(record, np.where(phased, 2 * calls[:, 0], np.nan).astype(np.float32))
 
 
 def _alleles(record: Any) -> np.ndarray:

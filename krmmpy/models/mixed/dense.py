@@ -109,6 +109,10 @@ class DensePredictor:
             values = GeneticValues.from_variances(values.value, prior, explained)
         return values.in_parts(self.basis.names, parts)
 
+    def effect_variances(self, markers: np.ndarray) -> np.ndarray:
+        """Var(â), for rows of additive codes over the training lines."""
+        return self.variances[0] ** 2 * self._training[0].explained(markers)
+
     def held_out(self) -> np.ndarray:
         return self.line_means - self._training[0].held_out_gaps(self.dual, self.refits)
 

@@ -98,7 +98,7 @@ class MixedModel(GenomicModel):
     """
 
     RESULTS = (*GenomicModel.RESULTS, "solver", "maternal")
-    STATE = (*GenomicModel.STATE, "predictor", "line_means")
+    STATE = (*GenomicModel.STATE, "predictor", "line_means", "effect_variances")
 
     kernel: str
     solver: str
@@ -293,6 +293,8 @@ class MixedModel(GenomicModel):
         self.predictor_, self.line_means_ = solution.predictor, solution.line_means
         if solution.marker_effects is not None:
             self.marker_effects_ = self._by_marker(solution.marker_effects, "effect")
+        if solution.effect_variances is not None:
+            self.effect_variances_ = solution.effect_variances
         if not components.values[: len(names)].any():
             note("REML finds no genetic variance in this trait, so the ranking is not reliable.")
         elif not components.values[-1]:

@@ -34,7 +34,9 @@ def fit_marker_space(design: Design, data: LineData) -> Solution:
         float(profile.estimate.variances[0]),
         held_out_values(profile, leverages),
     )
-    return Solution.of(profile, "additive", predictor, predictor.effects, leverages)
+    solution = Solution.of(profile, "additive", predictor, predictor.effects, leverages)
+    solution.effect_variances = predictor.variance * (1 - predictor.error_covariance.diagonal())
+    return solution
 
 
 @dataclass(eq=False)

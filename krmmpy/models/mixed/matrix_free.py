@@ -63,11 +63,24 @@ def fit_matrix_free(
         own_errors=(leverages / precisions)[order],
         held_out_values=held_out_values(profile, leverages),
     )
-    additive = feature_map.remainder is None
-    effects = predictor.effects if additive else None
-    return Solution.of(
-        profile, "additive" if additive else "genetic", predictor, effects, leverages
-    )
+    if feature_map.remainder is not None:
+        return Solution.of(profile, "genetic", predictor, None, leverages)
+    solution = Solution.of(profile, "additive", predictor, predictor.effects, leverages)
+    squares = features.design.marker_products(features.design) * precisions.mean()
+    solution.effect_variances = _effect_variances(predictor, squares)
+    return solution
+
+
+def _effect_variances(predictor: "MatrixFreePredictor", squares: np.ndarray) -> np.ndarray:
+    """Var(â), which is known along the directions, and across them is taken to follow xᵀx.
+
+    At REML's estimates these variances add up to Σâ², which sets the factor.
+    """
+    loadings, unexplained = predictor.directions.astype(float) ** 2, predictor.unexplained
+    along = loadings @ (1 - unexplained) - (predictor.fixed_directions**2).sum(axis=1)
+    along = predictor.variance * along.clip(0)
+    across = (squares - loadings @ (1 / unexplained - 1)).clip(0.01 * squares)
+    return along + across * max(np.sum(predictor.effects**2) - along.sum(), 0) / across.sum()
 
 
 def _directions(

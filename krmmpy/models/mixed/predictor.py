@@ -32,6 +32,7 @@ class Solution:
     # Of the solvers that fit plots through their means: each line's genetic value and leverage.
     fitted: np.ndarray | None = None
     leverages: np.ndarray | None = None
+    effect_variances: np.ndarray | None = None  # Var(â), which their predictors cannot give later
 
     @classmethod
     def of(

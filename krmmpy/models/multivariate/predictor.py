@@ -99,6 +99,12 @@ class SlotPredictor:
         duals = self.padded(self.dual) @ self._targets[0]
         return Design(self.basis.lines, self.basis.coding).project(duals)
 
+    def effect_variances(self, markers: np.ndarray) -> np.ndarray:
+        """Var(â) of each target, for rows of additive codes over the training lines."""
+        rows = markers, *[np.zeros_like(markers)] * (len(self.covariances) - 1)
+        explained = self._inverse.explained(rows, self._targets) - self._taken(rows)
+        return np.einsum("jtt->jt", explained)
+
     def evaluate(self, lines: Batch, uncertainty: bool) -> GeneticValues:
         """Line by line, a row for each target."""
         return self.with_errors(lines)[0] if uncertainty else self._values(lines)

@@ -22,13 +22,16 @@ from krmmpy.samplers.netsparse.trait import Trait
 from krmmpy.samplers.passes import LANES, clamp, covariates, lane_sum
 
 REWIRINGS = 100  # about how many a sweep tries
+EXPECTED_UNITS = 10  # the slab's M. More, and weaker, pairs are the pairwise background's
+# A unit that varies less, over all lines or in each, is silent. It could fit only an outlier.
+LEAST_SQUARES, LEAST_VARIANCE = 50, 0.03
 
 
 class Pairs(NamedTuple):
     candidates: Candidates
     slab: Slab
     ends: np.ndarray  # units × 2 neurons
-    shifts: np.ndarray  # units × 3: see `_measure`
+    shifts: np.ndarray  # units × 4: a, b and c of `_measure`, and 0 if the unit is silent
 
 
 _Neuron = tuple[bool, int, Vector, Vector, Vector, Vector]
@@ -59,7 +62,7 @@ def _fire(one: _Neuron, other: _Neuron, chunk: int) -> tuple[Vector, Vector, Vec
 @lean
 def _measure(
     pool: Candidates, first: int, second: int, trait: Trait, residual: np.ndarray
-) -> tuple[float, float, tuple[float, float, float]]:
+) -> tuple[float, float, tuple[float, float, float, float]]:
     """For the unit (u − a)(v − b) − c of neurons u and v: its score, its squares, and a, b and c.
 
     These make it orthogonal to u, v and the intercept. A bare product of linked or rare alleles
@@ -89,19 +92,22 @@ def _measure(
     level = mp - b * mu - a * mv
     score = lane_sum(ruv) - b * lane_sum(ru) - a * lane_sum(rv) - level * lane_sum(r)
     squares = PP + b * (b * UU - 2 * UP) + a * (a * VV - 2 * VP + 2 * b * UV)
-    return score, max(squares, 0.0), (a, b, level + a * b)
+    heard = 1.0 * (squares > min(LEAST_SQUARES, LEAST_VARIANCE * trait.noise.total_weight))
+    return heard * score, heard * squares, (a, b, level + a * b, heard)
 
 
 @lean
 def _connect(pairs: Pairs, unit: int, first: int, second: int, shifts: tuple[float, ...]) -> None:
     pairs.ends[unit, 0], pairs.ends[unit, 1] = first, second
-    pairs.shifts[unit, 0], pairs.shifts[unit, 1], pairs.shifts[unit, 2] = shifts
+    for k, shift in enumerate(shifts):
+        pairs.shifts[unit, k] = shift
 
 
 @lean
 def _add_unit(vector: np.ndarray, factor: float, pairs: Pairs, unit: int, by: np.ndarray) -> None:
     """vector += factor × the unit's output × `by`, line by line."""
-    pool, shifts, weight = pairs.candidates, pairs.shifts[unit], splat(np.float32(factor))
+    pool, shifts = pairs.candidates, pairs.shifts[unit]
+    weight = splat(np.float32(factor * shifts[3]))
     one, other = _neuron(pool, pairs.ends[unit, 0]), _neuron(pool, pairs.ends[unit, 1])
     a, b, c = splat(shifts[0]), splat(shifts[1]), splat(shifts[2])
     for k in range(vector.size // LANES):

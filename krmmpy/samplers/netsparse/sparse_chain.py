@@ -19,16 +19,22 @@ from krmmpy.samplers.netsparse.draws import LinearDraws, PairDraws, Part, SumDra
 from krmmpy.samplers.netsparse.inputs import padded
 from krmmpy.samplers.netsparse.linear import Linear, rebuild_linear, resize_linear, swap, sweep
 from krmmpy.samplers.netsparse.loops import Generator, add
-from krmmpy.samplers.netsparse.pairs import Pairs, rebuild_pairs, resize_pairs, sweep_pairs
+from krmmpy.samplers.netsparse.pairs import (
+    EXPECTED_UNITS,
+    Pairs,
+    rebuild_pairs,
+    resize_pairs,
+    sweep_pairs,
+)
 from krmmpy.samplers.netsparse.run import Chain
 from krmmpy.samplers.netsparse.slab import ScalePrior, Slab, stretch, update_prior
 from krmmpy.samplers.netsparse.trait import PAPER_SPREAD, Trait, update_trait
 from krmmpy.samplers.netsparse.windows import Search, Windows, renew_windows
 
-# The adaptive model's priors, in trait standard deviations. Many traits lack all but the first.
-ADDITIVE, PAIRWISE = ScalePrior(1.0), ScalePrior(1.0, 0.3)
-DOMINANCE, HETEROSIS, UNITS = ScalePrior(0.5, 0.3), ScalePrior(0.5, 0.5), ScalePrior(0.5, 0.3)
-GAPS = ScalePrior(1.0, 0.3)
+# The adaptive model's priors, in trait standard deviations.
+ADDITIVE, UNITS = ScalePrior(1.0), ScalePrior(0.3)
+DOMINANCE, HETEROSIS = ScalePrior(0.5, 0.3), ScalePrior(0.5, 0.5)
+BACKGROUNDS = ADDITIVE, ScalePrior(1.0, 0.3), ScalePrior(1.0, 0.3)  # additive, pairwise, gaps
 
 
 @lean
@@ -114,15 +120,16 @@ class SparseChain(Chain):
             for inputs, prior in zip(model.inputs, (additive, DOMINANCE, HETEROSIS), strict=True)
         )
         slab = Slab.empty(model.n_hidden, trait, UNITS, start)
+        slab.prior["many"] = EXPECTED_UNITS
         ends, shifts = (
             np.zeros((model.n_hidden, 2), np.int64),
-            np.zeros((model.n_hidden, 3), np.float32),
+            np.zeros((model.n_hidden, 4), np.float32),
         )
         self.pairs = Pairs(model.candidates, slab, ends, shifts)
         bases = [*model.kernels, model.gaps] if model.kernels else [None] * 3
         self.backgrounds = tuple(
             Background.empty(basis, trait, prior, start)
-            for basis, prior in zip(bases, (ADDITIVE, PAIRWISE, GAPS), strict=True)
+            for basis, prior in zip(bases, BACKGROUNDS, strict=True)
         )
         self.search = Search.blank(model.windows)
         self.residual, self.work = padded(trait.target), padded(np.zeros((2, len(trait.target))))
@@ -133,6 +140,9 @@ class SparseChain(Chain):
 
     def values(self) -> np.ndarray:
         return self.trait.target - self.residual * self.trait.reciprocals
+
+    def _active_units(self) -> np.ndarray:
+        return self.pairs.slab.effects * self.pairs.shifts[:, 3] != 0
 
     def parameters(self) -> dict[str, float]:
         additive, dominance, heterosis = (layer.slab for layer in self.layers)
@@ -149,14 +159,14 @@ class SparseChain(Chain):
         )
         return numbers | {
             "dominance_markers": np.count_nonzero(dominance.effects),
-            "hidden_units": np.count_nonzero(self.pairs.slab.effects),
+            "hidden_units": np.count_nonzero(self._active_units()),
             **dict(zip(("additive", "dominance", "epistatic"), variances, strict=True)),
         }
 
     def tallies(self) -> dict[str, np.ndarray]:
         additive, dominance, _ = (layer.expected for layer in self.layers)
         paired = np.zeros(additive.shape[1], bool)
-        paired[self.pairs.ends[self.pairs.slab.effects != 0] // SHAPES] = True
+        paired[self.pairs.ends[self._active_units()] // SHAPES] = True
         return {
             "effects": additive[0],
             "inclusion": additive[1],
@@ -170,8 +180,8 @@ class SparseChain(Chain):
         additive, dominance, heterosis = (
             layer.slab.effects.astype(np.float32) for layer in self.layers
         )
-        pairs, on = self.pairs, self.pairs.slab.effects != 0
-        units = np.c_[pairs.slab.effects[on], pairs.shifts[on]].astype(np.float32)
+        pairs, on = self.pairs, self._active_units()
+        units = np.c_[pairs.slab.effects[on], pairs.shifts[on, :3]].astype(np.float32)
         offset = float((pairs.slab.values * self.trait.reciprocals)[self.trait.weights > 0].mean())
         backgrounds = [np.r_[term.prior["scale"], term.effects] for term in self.backgrounds]
         return Snapshot(additive, dominance, heterosis, pairs.ends[on], units, offset, backgrounds)
