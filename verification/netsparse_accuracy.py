@@ -1,12 +1,10 @@
 """The accuracy of NetSparse's adaptive default beside other models.
 
-    python verification/netsparse_accuracy.py simulated [--seeds 5] [--populations DIR]
-    python verification/netsparse_accuracy.py real [--maize DIR]
+    python verification/netsparse_accuracy.py [--seeds 5] [--populations DIR]
 
 Simulated traits are scored by the correlation with the true genetic values of 2,000 candidates.
 `--populations` takes .npz files instead of seeds, with the keys X_train, X_test,
-y_train_<scenario> and g_test_<scenario>. Real traits are scored by five-fold predictive ability:
-BGLR's wheat and mice, and TASSEL's maize panel if `--maize` names its folder.
+y_train_<scenario> and g_test_<scenario>.
 
 Each fit's result is saved under `--out`, so the same command resumes. `--jobs N` runs N fits at
 once, and `--only WORD ...` runs those whose trait or model has one of the words.
@@ -21,7 +19,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from sklearn.model_selection import KFold
 
 import krmmpy as kp
 from krmmpy.models.catalog import make_model
@@ -37,8 +34,6 @@ TARGETS = {
     "E_sparse_product": ("published", 0.15),
     "E_sparse_complementary": ("published", 0.15),
 }
-MAIZE_TRAITS = ("EarHT", "dpoll", "EarDia")
-FOLDS = 5
 
 
 def simulated(scenario, replicate, options):
@@ -50,27 +45,8 @@ def simulated(scenario, replicate, options):
     return data.X_train, data.y_train, data.X_test, data.g_test
 
 
-def real(trait, fold, options):
-    if trait.startswith("maize"):
-        genotypes = kp.read_genotypes(options.maize / "mdp_genotype.hmp.txt")
-        table = pd.read_csv(options.maize / "mdp_traits.txt", sep="\t", index_col=0, na_values=-999)
-        y = table[trait.split()[1]].reindex(genotypes.ids).to_numpy()
-        X, y = np.asarray(genotypes)[~np.isnan(y)], y[~np.isnan(y)]
-    else:
-        sys.path.insert(0, str(BENCHMARKS))
-        from harness import dataset
-
-        X, y = dataset(trait)
-    train, test = list(KFold(FOLDS, shuffle=True, random_state=0).split(X))[fold]
-    return X[train], y[train], X[test], y[test]
-
-
 def fits(options):
     """Each fit's trait, replicate and model."""
-    if options.data == "real":
-        traits = ["wheat", *(f"maize {name}" for name in MAIZE_TRAITS if options.maize), "mice"]
-        models = ("netsparse", "gblup", "rkhs")
-        return [(t, fold, model) for t in traits for fold in range(FOLDS) for model in models]
     if options.populations:
         held = {
             path.stem: np.load(path).files for path in sorted(options.populations.glob("*.npz"))
@@ -88,7 +64,7 @@ def result_path(fit, options):
 def run(fit, options):
     warnings.simplefilter("ignore", kp.Note)
     trait, replicate, name = fit
-    X, y, candidates, truth = globals()[options.data](trait, replicate, options)
+    X, y, candidates, truth = simulated(trait, replicate, options)
     model = (
         kp.NetSparse("published", random_state=1) if name == "published" else make_model(name, 1)
     )
@@ -118,10 +94,8 @@ def report(results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", choices=["simulated", "real"])
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--populations", type=Path)
-    parser.add_argument("--maize", type=Path)
     parser.add_argument("--only", nargs="+", default=[""])
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--out", type=Path, default=BENCHMARKS / ".cache" / "netsparse-accuracy")

@@ -32,7 +32,7 @@ METHODS = {
     "Adaptive": ("netsparse", {}),
     "Ensemble": ("auto", {}),
 }
-PAPER_METHODS, SINGLE_METHODS = list(METHODS)[:6], list(METHODS)[:-1]
+PAPER_METHODS = list(METHODS)[:6]
 # The paper's means and standard errors, × 100, in the order of PAPER_METHODS.
 PUBLISHED = {
     "Base": [(63.6, 1.2), (63.8, 1.2), (64.8, 1.4), (62.5, 1.3), (61.5, 1.5), (62.2, 1.4)],
@@ -128,8 +128,8 @@ def beside_published(tables):
         yield {"Scenario": "", "Source": "difference", **gaps}
 
 
-def leads(tables, reference):
-    """The reference's lead over each other method, and its one-sided, corrected p-value."""
+def leads(tables, reference="Adaptive"):
+    """The reference's lead over each other method, in bold if its one-sided p-value is low."""
     tests = pd.concat(
         {
             name: paired_tests(table, reference=reference, alternative="greater")
@@ -141,21 +141,8 @@ def leads(tables, reference):
         cells = {"Scenario": scenario}
         for test in tests.loc[scenario].itertuples():
             text = with_error(test.difference, test.se, "+")
-            text += "" if np.isnan(test.p_adjusted) else f" ({test.p_adjusted:.2g})"
             cells[test.other] = f"**{text}**" if test.p_adjusted < ALPHA else text
         yield cells
-
-
-def against_the_best(tables):
-    for scenario, table in tables.items():
-        best = table.drop(columns="Ensemble").mean().idxmax()
-        lead, least = table["Ensemble"] - table[best], 0 if scenario == MEAN else -1
-        yield {
-            "Scenario": scenario,
-            "Best single model": best,
-            "Ensemble's lead": with_error(lead.mean(), lead.sem(), "+"),
-            "Target": f"above {least}: {'met' if lead.mean() > least else 'missed'}",
-        }
 
 
 def costs(results):
@@ -179,23 +166,15 @@ def overview(tables):
 def report(results):
     if results.empty:
         return
-    paper, single, every = (
-        accuracies(results, methods) for methods in (PAPER_METHODS, SINGLE_METHODS, list(METHODS))
-    )
+    present = [name for name in METHODS if name in set(results["method"])]
+    every, paper = accuracies(results, present), accuracies(results, PAPER_METHODS)
     paper.pop(MEAN, None)
-    complete = sum(map(len, every.values())) == sum(map(len, single.values()))
-    if single:
-        show("Accuracy × 100", overview(every if complete else single))
+    if every:
+        show("Accuracy × 100", overview(every))
     if paper:
         show("Beside the published table", beside_published(paper))
-        show("Lead of the published NetSparse (p)", leads(paper, "NetSparse"))
-    if single:
-        show("Lead of the adaptive NetSparse (p)", leads(single, "Adaptive"))
-    if every and not complete:
-        show("Accuracy × 100, in the ensemble's replicates", overview(every))
-    if every:
-        show("Lead of the ensemble (p)", leads(every, "Ensemble"))
-        show("The ensemble against the best single model", against_the_best(every))
+    if every and "Adaptive" in present[1:]:
+        show("Lead of the adaptive NetSparse", leads(every))
     show("Cost and convergence", costs(results))
 
 

@@ -15,7 +15,8 @@ from krmmpy.runtime import progress
 
 NEWCOMERS = 100  # at least so many of each sex join the working set at a time
 MOST_WORKING = 1500  # beyond so many contributors, the optimum is sought among these alone
-PRICES = 2.0 ** np.arange(-3, 17)  # for values of unit variance
+PRICE_STEP = 1.5
+PRICES = PRICE_STEP ** np.arange(-4, 29)  # for values of unit variance
 _OPTIONS = {"show_progress": False, "abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-9}
 
 
@@ -96,7 +97,7 @@ class Contributions:
                 frontier.append((reached := self.mean_coancestry(shares), self.values @ shares))
                 advance(1)
                 if reached <= limit and not bracket:
-                    bracket, best, working = [price / 2, price], shares, self._working
+                    bracket, best, working = [price / PRICE_STEP, price], shares, self._working
                 if reached <= min(limit, lowest):
                     break
             if not bracket:

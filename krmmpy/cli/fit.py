@@ -59,7 +59,7 @@ def fit(
     ] = False,
 ) -> None:
     """Fit a model; write the ranked lines, the model and a report."""
-    from krmmpy.workflow.replacing import protect_models
+    from krmmpy.workflow.replacing import protect_markers, protect_models
 
     given = context.params
     if folds == 1:
@@ -81,6 +81,7 @@ def fit(
     protect_inputs(
         matching(out, RESULTS), [*(geno or ()), pheno, pedigree, kernel_file, genetic_map]
     )
+    protect_markers(out)
     with staged(out, supersedes=RESULTS) as scratch, arguments.workers_from(given):
         study = arguments.study_from(given)
         if not replace:

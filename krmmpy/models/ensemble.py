@@ -1,4 +1,4 @@
-"""An average of models, weighted by how well they predict lines that they have not seen."""
+"""A weighted average of models."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,13 +22,13 @@ from krmmpy.runtime.errors import InputError, note, one_of, whole_number
 from krmmpy.samplers.chains import chain_generators, chain_threads
 
 MEMBERS = ("gblup", "gblup-ad", "rkhs", "netsparse")
+FOLDS = 5
 
 
 class Ensemble(GenomicModel):
     """ĝ = Σₖ wₖĝₖ over additive, dominance, kernel and sparse models, with wₖ ≥ 0 and Σₖ wₖ = 1.
 
-    The weights come from cross-validation within the training lines. Each member is then used as
-    fitted to all of them. The standard error takes the weights as the members' probabilities:
+    The standard error takes the weights as the members' probabilities:
     se² = Σₖ wₖ(seₖ² + (ĝₖ − ĝ)²).
 
     Parameters
@@ -36,7 +36,9 @@ class Ensemble(GenomicModel):
     members : sequence of str
         Models by their command-line names: "gblup", "gblup-ad", "rkhs" and "netsparse" by default.
         One that cannot be fitted to the data is left out, with a note.
-    folds : int
+    folds : int, optional
+        Learn the weights by cross-validation in so many folds. By default that is done, in five,
+        only without "netsparse". With it they stay at its 87%, since learning them gains little.
     random_state : int or Generator, optional
         With an int, each member is the model that it would be alone with that seed.
     n_jobs : int, optional
@@ -45,7 +47,8 @@ class Ensemble(GenomicModel):
     Attributes
     ----------
     weights_, abilities_ : pandas.Series
-        Each member's weight, and the correlation of its out-of-fold predictions with line means.
+        Each member's weight, and the correlation of its out-of-fold predictions with line means
+        (NaN without folds).
     h2_ : float
         The weighted mean of the members', if they all have one.
     marker_effects_ : pandas.Series
@@ -58,7 +61,7 @@ class Ensemble(GenomicModel):
     >>> rng = np.random.default_rng(0)
     >>> X = rng.binomial(2, 0.5, (150, 30))
     >>> y = (X[:, 3] - 1) * (X[:, 20] - 1) + 0.3 * rng.standard_normal(150)
-    >>> Ensemble(random_state=1).fit(X, y).weights_.idxmax()
+    >>> Ensemble(folds=5, random_state=1).fit(X, y).weights_.idxmax()
     'netsparse'
     """
 
@@ -68,7 +71,7 @@ class Ensemble(GenomicModel):
         self,
         members: Sequence[str] = MEMBERS,
         *,
-        folds: int = 5,
+        folds: int | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -90,11 +93,14 @@ class Ensemble(GenomicModel):
         return list(dict.fromkeys(one_of("A member", name, choices) for name in given))
 
     def _fit_terms(self, training: Training) -> np.ndarray:
-        count = whole_number("folds", self.folds, 2)
+        count = None if self.folds is None else whole_number("folds", self.folds, 2)
         drawn = int(chain_generators(self.random_state, 1)[0].integers(2**31))
         seed = self.random_state if isinstance(self.random_state, int) else drawn
         self.members_ = self._fit_members(training, seed)
-        self._find_weights(training, count, seed)
+        prior = _prior(list(self.members_))
+        self.weights_, self.abilities_ = prior / prior.sum(), prior * np.nan
+        if count or "netsparse" not in self.members_:
+            self._learn_weights(training, prior, count or FOLDS, seed)
         self._average_results()
         return self._average([member.fixed_coefficients_ for member in self.members_.values()])
 
@@ -104,19 +110,17 @@ class Ensemble(GenomicModel):
     def _member(self, name: str, seed: int) -> GenomicModel:
         return make_model(name, seed)
 
-    def _find_weights(self, training: Training, count: int, seed: int) -> None:
+    def _learn_weights(self, training: Training, prior: pd.Series, count: int, seed: int) -> None:
         dosages = training.dosages
         # The folds take plots as their adjusted means, so that no fold has to adjust them again.
         records = training.records if is_plain(training.records) else training.means.records
         records = records.on_rows(records.rows)
         prints = pd.Index(dosages.fingerprints())
         folds = assign_folds(prints.unique(), count, seed).loc[prints].to_numpy()
-        prior = _prior(list(self.members_))
         try:
             predicted = self._cross_validate(dosages, records, folds)
         except InputError as error:
             note(f"The ensemble keeps its prior weights, as it cannot cross-validate: {error}")
-            self.weights_, self.abilities_ = prior / prior.sum(), prior * np.nan
         else:
             table = np.column_stack([records.y, predicted[records.line]])
             means = line_means(within_conditions(table, records, {}), records.line, records.weights)
@@ -205,9 +209,8 @@ class _InFold(Ensemble):
     def _member(self, name: str, seed: int) -> GenomicModel:
         return make_model(name, seed).for_folds()
 
-    def _find_weights(self, training: Training, count: int, seed: int) -> None:
-        prior = _prior(list(self.members_))
-        self.weights_ = prior / prior.sum()
+    def _learn_weights(self, training: Training, prior: pd.Series, count: int, seed: int) -> None:
+        pass
 
 
 def _prior(names: list[str]) -> pd.Series:

@@ -19,6 +19,7 @@ from krmmpy.workflow.fitting import TraitFit
 from krmmpy.workflow.study import Study
 
 TOP_LINES, TOP_MARKERS, TOP_PARENTS, MOST_FIXED = 15, 8, 6, 20
+FEWEST_CARRIERS = 3
 _OPTIONAL = (
     *("h2", "h2_se", "h2_interval", "line_h2", "rate_decay", "solver", "convergence"),
     *("weights", "abilities", "maternal"),
@@ -102,7 +103,7 @@ def trait_section(fit: TraitFit, folder: Path) -> dict[str, Any]:
         "trial": trial_section(fit),
         "fields": None if fit.fields is None else field_maps(fit.fields),
         "parents": None if fit.parents is None else _best_parents(fit.parents),
-        **_markers(fit.markers),
+        **_markers(fit.markers, model.n_lines_),
     }
 
 
@@ -129,10 +130,13 @@ def _variances(results: dict[str, Any]) -> list[dict[str, Any]]:
     return table.reset_index(names="name").to_dict("records")
 
 
-def _markers(table: pd.DataFrame | None) -> dict[str, Any]:
+def _markers(table: pd.DataFrame | None, n_lines: int) -> dict[str, Any]:
     """Plots along the genome, and the markers that matter most."""
     if table is None:
         return {"genome_plots": {}, "markers": []}
+    if "p_value" in table:  # one odd record can make a very rare allele look significant
+        rare = n_lines * (0.5 - (table["frequency"] - 0.5).abs()) < FEWEST_CARRIERS
+        table = table.assign(p_value=table["p_value"].mask(rare))
     evidence = table["effect"].abs()
     genome_plots = {}
     if "inclusion_probability" in table:

@@ -1,4 +1,4 @@
-"""Keeping a fit from deleting the models of other traits in its folder."""
+"""Keeping a fit from deleting what it would not replace: other traits' models, a user's file."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from krmmpy.runtime.errors import InputError, some
 from krmmpy.runtime.files import matching
 from krmmpy.storage.archive import saved_trait
-from krmmpy.workflow.layout import MODEL, each_trait
+from krmmpy.workflow.layout import MARKERS, MODEL, each_trait
 
 
 def protect_models(folder: Path, traits: Collection[str]) -> None:
@@ -18,6 +18,17 @@ def protect_models(folder: Path, traits: Collection[str]) -> None:
             f"{folder} holds the models of {some(others)}, which this fit would delete. Choose "
             "another --out, fit those traits too, or give --replace."
         )
+
+
+def protect_markers(folder: Path) -> None:
+    """Users call their own files markers.csv too."""
+    for path in matching(folder, each_trait(MARKERS)):
+        with path.open("rb") as file:
+            if b"marker,chrom,pos,cM,counted,other,frequency,effect" not in file.readline(200):
+                raise InputError(
+                    f"{path} is no result of krmmpy, and this fit would replace it. Rename it, or "
+                    "choose another --out."
+                )
 
 
 def _trait(model: Path) -> str:

@@ -36,6 +36,13 @@ def test_a_fit_writes_its_markers_and_draws_them(season):
     assert "Association along the genome" in (season / "report.html").read_text()
 
 
+def test_a_users_own_markers_file_is_not_replaced(season, tmp_path):
+    (tmp_path / "markers.csv").write_text("marker,chrom,cM\n")
+    files = ["--geno", season / "geno.csv", "--pheno", season / "pheno.csv", "--trait", "yield"]
+    command("fit", *files, "--out", tmp_path, status=2)
+    assert (tmp_path / "markers.csv").read_text() == "marker,chrom,cM\n"
+
+
 def test_one_command_gives_pythons_crosses_and_plan(season, tmp_path):
     options = ["--weight", "yield=2", "--weight", "height=1", "--matings", 8, "--rate", 0.08]
     command("cross", season, "--geno", season / "geno.csv", *options, "--out", tmp_path)

@@ -38,7 +38,7 @@ def test_fit_gives_the_estimators_answer_and_a_whole_report(krmmpy, trial):
     fixed = trial.pheno[["site", "year"]].astype(str)
     weights = trial.pheno["se"] ** -2
     model = kp.GBLUP().fit(trial.X, trial.pheno["yield"], fixed=fixed, sample_weight=weights)
-    assert files() == ["model.krmm", "predictions.csv", "report.html"]
+    assert files() == ["markers.csv", "model.krmm", "predictions.csv", "report.html"]
     assert_same_ranking(table(), model.rank(trial.X))
     assert f"{model.h2_:.2f}" in printed.out
     for part in ("Population structure", "5-fold", "Marker effects", "year[2022]", "numpy"):
@@ -92,7 +92,7 @@ def test_several_traits_and_one_never_mix(krmmpy, trial):
     assert "models of 'yield', which" in refused and "--replace" in refused
     assert files() == ["all-traits.csv", "mine.txt", "report.html", *per_trait]
     krmmpy(f"{FIT} --trait height --folds 0 --replace")
-    assert files() == ["mine.txt", "model.krmm", "predictions.csv", "report.html"]
+    assert files() == ["markers.csv", "mine.txt", "model.krmm", "predictions.csv", "report.html"]
 
 
 def test_all_traits_passes_over_one_that_cannot_be_fitted(krmmpy, trial):

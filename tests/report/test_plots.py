@@ -16,5 +16,5 @@ def test_chromosomes_lie_end_to_end_in_natural_order():
 def test_plots_do_not_grow_with_the_data():
     values = np.random.default_rng(0).random((100_000, 2))
     contigs = pd.DataFrame({"chrom": (np.arange(100_000) // 20).astype(str), "pos": 1.0})
-    assert len(plots.genome(values[:, 0], contigs, "effect")) < 200_000
+    assert len(plots.genome(values[:, 0], contigs.assign(cM=np.nan), "effect")) < 200_000
     assert len(plots.structure(values, np.array([0.2, 0.1]), values[:, 0] > 0.5)) < 500_000

@@ -36,7 +36,7 @@ def read_map(source: Source, *, encoding: str | None = None) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        `chrom`, `pos` and `cM`, indexed by marker. What the source does not say is "" or NaN.
+        `chrom`, `pos` and `cM`, indexed by marker. A row without a chromosome is left out.
 
     Examples
     --------
@@ -55,6 +55,7 @@ def read_map(source: Source, *, encoding: str | None = None) -> pd.DataFrame:
         for name in ("pos", "cM"):
             found[name] = _numbers(table, columns[name]) if name in columns else np.nan
     found = found.reindex(columns=["chrom", "pos", "cM"]).set_axis(pd.Index(names, name="marker"))
+    found = found[found["chrom"] != ""]  # such as a row of units or totals
     if found["cM"].max() > _FEWEST_BASES * found["chrom"].nunique():
         raise InputError(
             f"{origin} has {found['cM'].max():,.0f} centimorgans. If those are base pairs, call "
