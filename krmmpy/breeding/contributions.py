@@ -12,6 +12,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from krmmpy.runtime import progress
+from krmmpy.runtime.errors import require
 
 NEWCOMERS = 100  # at least so many of each sex join the working set at a time
 MOST_WORKING = 1500  # beyond so many contributors, the optimum is sought among these alone
@@ -28,6 +29,7 @@ class Contributions:
     caps: np.ndarray
 
     def __post_init__(self) -> None:
+        require("cvxopt", "A mating plan", "sparse")
         self._members = [np.flatnonzero(self.groups == g) for g in range(self.groups.max() + 1)]
         self._share = 1 / len(self._members)
         self._working = self._enough(self.values)

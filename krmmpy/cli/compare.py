@@ -1,6 +1,7 @@
 """krmmpy compare"""
 
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from krmmpy.evaluate.splitting import Scheme
     from krmmpy.workflow.study import Study
 
-USUAL_MODELS = "gblup,rkhs,svr,lasso"
+USUAL_MODELS = "gblup,rkhs,svr" + ",lasso" * bool(find_spec("glmnet"))  # not every system has it
 # The options that each scheme reads.
 SCHEMES = {
     "kfold": ("folds", "repeats"),

@@ -1,46 +1,57 @@
 """krmmpy demo"""
 
 import shlex
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from krmmpy.cli.fit import write_results
+import typer
+
 from krmmpy.cli.options import option
 from krmmpy.cli.simulate import SIMULATED, TRAIT, protect_real_data
 from krmmpy.cli.terminal import say, show
-from krmmpy.models.catalog import make_model
 from krmmpy.runtime.files import staged
-from krmmpy.workflow.layout import PREDICTIONS, REPORT, RESULTS
+from krmmpy.workflow.layout import OVERVIEW, REPORT, RESULTS
 
 _SIZES = {"n_train": 300, "n_test": 100, "n_markers": 1000, "n_sires": 10, "n_dams": 50}
+_PLOTS, _MAP = "plots.csv", "map.csv"
 
 
 def demo(
+    context: typer.Context,
     out: Annotated[Path, option("--out", "DIR", "The folder to write.")] = Path("krmmpy-demo"),
 ) -> None:
-    """Simulate a small breeding programme, and run `fit` on its files."""
-    protect_real_data(out, SIMULATED + RESULTS)
-    say("Simulating 300 lines with yields and 100 untested candidates, then fitting GBLUP.")
+    """Simulate a season of trials, then check the samples, fit two traits and plan crosses."""
     import pandas as pd
 
+    from krmmpy.data.writers import write_table
+    from krmmpy.report.cross import CROSS_FILES
+    from krmmpy.report.qc import QC_FILES
     from krmmpy.simulation.scenarios import simulate
-    from krmmpy.workflow.phenotypes import Phenotypes
-    from krmmpy.workflow.study import read_study
+    from krmmpy.simulation.season import field_plots, genetic_map
 
-    geno, pheno = out / "genotypes.csv", out / "phenotypes.csv"
-    words = ["krmmpy", "fit", "--geno", geno, "--pheno", pheno, "--trait", TRAIT, "--out", out]
-    command = shlex.join(map(str, words))
-    with staged(out, supersedes=SIMULATED + RESULTS) as scratch:
+    written = (*SIMULATED, _PLOTS, _MAP, *RESULTS, *QC_FILES, *CROSS_FILES)
+    protect_real_data(out, written)
+    say("Simulating 300 lines in two blocks at each of three sites, and 100 untested candidates.")
+    with staged(out, supersedes=written) as scratch:
         simulation = simulate("S100", seed=1, **_SIZES)
         simulation.write(scratch, "csv", trait=TRAIT)
-        study = read_study([scratch / geno.name], Phenotypes(scratch / pheno.name, [TRAIT]))
-        study = replace(study, geno=geno, pheno=pheno)
-        summary = write_results(scratch, study, make_model("gblup"), command)
-        predicted = pd.read_csv(scratch / PREDICTIONS, index_col="id")["prediction"]
+        write_table(field_plots(simulation, seed=2), scratch / _PLOTS)
+        write_table(genetic_map(simulation), scratch / _MAP)
+    geno, pheno = ["--geno", out / "genotypes.csv"], ["--pheno", out / _PLOTS]
+    traits = ["--trait", "yield,height"]
+    design = "--lower-for height --fixed site --random site:block".split()
+    plan = "--weight yield=2 --weight height=1 --matings 15".split()
+    for name, *words in (
+        ["qc", *geno, *pheno, *traits],
+        ["fit", *geno, *pheno, *traits, *design, "--map", out / _MAP],
+        ["cross", out, *geno, *plan],
+    ):
+        arguments = list(map(str, [name, *words, "--out", out]))
+        show("", f"$ {(line := shlex.join(['krmmpy', *arguments]))}")
+        context.find_root().command.main(arguments, "krmmpy", standalone_mode=False, obj=line)
+    predicted = pd.read_csv(out / OVERVIEW, index_col="id")[TRAIT]
     show(
-        *summary,
-        f"  true accuracy       {simulation.g_test.corr(predicted):.2f} (untested candidates)",
-        f"Open {out / REPORT} in a browser. To fit your own files, adapt this command:",
-        f"  {command}",
+        "",
+        f"The untested candidates' true accuracy for yield is {simulation.g_test.corr(predicted):.2f}.",
+        f"Start with {out / REPORT}. For your own files, adapt the three commands above.",
     )

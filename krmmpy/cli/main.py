@@ -22,6 +22,7 @@ from krmmpy.cli import (
     qc,
     select,
     simulate,
+    watchdog,
 )
 from krmmpy.cli.terminal import say, watching
 from krmmpy.runtime.errors import InputError, SetupError
@@ -84,6 +85,7 @@ def run(arguments: list[str] | None = None) -> None:
 def _own_the_process() -> None:
     # Unwinding removes half-written files when a job scheduler ends the run.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    watchdog.start()
     # Searching the libraries' objects for cycles, as they load and at exit, slows a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

@@ -4,6 +4,7 @@ Loops release the GIL and run on plain Python threads that end with the call. nu
 thread pools are avoided: one kills forked R workers, and the other is not thread-safe.
 """
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,10 +12,13 @@ from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
+import joblib
 import numba
 import scipy.linalg  # noqa: F401  Loaded first, so that the controller finds SciPy's BLAS too.
 from numba.extending import register_jitable
 from threadpoolctl import ThreadpoolController
+
+from krmmpy.runtime.errors import note
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,17 +31,38 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }
 Decorator = Callable[[Callable[..., Any]], Any]
-jit: Decorator = numba.njit(cache=True, **_OPTIONS)
+
+
+def _cached(**options: Any) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Any:
+        try:
+            return numba.njit(cache=True, **options)(function)
+        except RuntimeError:  # neither the package's folder nor the user's home can be written
+            _note_no_cache()
+            return numba.njit(**options)(function)
+
+    return decorate
+
+
+@cache
+def _note_no_cache() -> None:
+    note(
+        "No folder can hold the compiled loops, so every run compiles them again. "
+        "Set NUMBA_CACHE_DIR to a folder of your own."
+    )
+
+
+jit = _cached(**_OPTIONS)
 inline: Decorator = numba.njit(inline="always", **_OPTIONS)
 
 # Arithmetic as written. A function that others call is optimised again inside them, and reordered
 # sums could then round differently in the run that compiles and in those that load the cache.
-strict: Decorator = numba.njit(cache=True, nogil=True, error_model="numpy")
+strict = _cached(nogil=True, error_model="numpy")
 
 # For loops that allocate nothing. Without reference counts, threads that share arrays do not
 # contend. Python calls `entry` functions. Only they call `lean` ones, which compile faster.
 _LEAN_OPTIONS: dict[str, Any] = _OPTIONS | {"_nrt": False}
-entry: Decorator = numba.njit(cache=True, **_LEAN_OPTIONS)
+entry = _cached(**_LEAN_OPTIONS)
 lean: Decorator = register_jitable(no_cfunc_wrapper=True, **_LEAN_OPTIONS)
 
 _taken_from_blas: ContextVar[int] = ContextVar("taken_from_blas", default=0)
@@ -53,8 +78,15 @@ def blas() -> ThreadpoolController:
 
 def thread_count() -> int:
     """As many threads as BLAS may use, so OMP_NUM_THREADS and joblib's limits govern both."""
-    allowed = min((library.num_threads for library in blas().lib_controllers), default=1)
-    return _taken_from_blas.get() or allowed
+    allowed = min((library.num_threads for library in blas().lib_controllers), default=0)
+    # Apple's Accelerate cannot be asked.
+    stated = os.environ.get("OMP_NUM_THREADS", "")
+    return (
+        _taken_from_blas.get()
+        or allowed
+        or (stated.isdigit() and int(stated))
+        or joblib.cpu_count()
+    )
 
 
 @contextmanager

@@ -69,6 +69,10 @@ def positive_number(name: str, value: object) -> float:
     raise InputError(f"{name} must be a positive number, not {value!r}.")
 
 
+# These extras come with krmmpy wherever they have wheels.
+_COMPILERS = {"lasso": "a Fortran compiler", "sparse": "a C compiler and SuiteSparse"}
+
+
 def require(module: str, purpose: str, extra: str | None = None) -> ModuleType:
     """Import an optional module: one from an extra, or one that has no Windows build."""
     try:
@@ -79,6 +83,8 @@ def require(module: str, purpose: str, extra: str | None = None) -> ModuleType:
             if extra
             else "It has no Windows build: run krmmpy under WSL, Linux or macOS."
         )
+        if extra in _COMPILERS:
+            remedy += f". On this system that needs {_COMPILERS[extra]}."
         raise SetupError(f"{purpose} needs {module} ({error}). {remedy}") from error
 
 

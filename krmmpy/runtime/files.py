@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from krmmpy.runtime.errors import InputError
 FilePath = str | os.PathLike[str]
 
 LOCK, LOCK_SECONDS = ".krmmpy-lock", 60.0
+scratch_listeners: list[Callable[[Path], None]] = []  # told of each new scratch folder
 
 
 @contextmanager
@@ -31,6 +32,8 @@ def staged(folder: FilePath, supersedes: Iterable[str] = ()) -> Iterator[Path]:
     except PermissionError as error:
         raise InputError(f"Cannot write in {folder}: {error.strerror}.") from error
     try:
+        for listener in scratch_listeners:
+            listener(scratch)
         yield scratch
         names = sorted(path.relative_to(scratch) for path in scratch.rglob("*") if path.is_file())
         for name in names:

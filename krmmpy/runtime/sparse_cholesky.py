@@ -14,6 +14,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from krmmpy.runtime.compiled import jit, strict
+from krmmpy.runtime.errors import require
 from krmmpy.runtime.memory import check_memory, free_memory
 
 if TYPE_CHECKING:
@@ -31,8 +32,7 @@ class Pattern:
     """
 
     def __init__(self, matrix: sparse.sparray, instead: str = "Fit fewer factors.") -> None:
-        from cvxopt import amd
-
+        amd = require("cvxopt.amd", "Solving sparse equations", "sparse")
         self.size = size = matrix.shape[0]
         entries, job = sparse.tril(matrix).tocoo(), f"Solving {size:,} sparse equations"
         check_memory(_MATRIX_BYTES * entries.nnz, job, instead)

@@ -48,7 +48,7 @@ def fit_path(
     if p == n_free or np.ptp(y) == 0:
         return _flat_path(y, weights)
     # glmnet's ElasticNet class would copy X twice and expand the coefficients to all columns.
-    glmnet: Any = require("glmnet._glmnet", "Lasso")
+    glmnet: Any = require("glmnet._glmnet", "Lasso", "lasso")
     count, intercepts, packed, columns, entered, _, penalties, _, status = glmnet.elnet(
         ka=_COVARIANCE_UPDATES if p < 500 else _NAIVE_UPDATES,
         parm=1.0,

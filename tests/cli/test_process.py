@@ -77,3 +77,17 @@ def test_a_terminal_gets_bars_whose_labels_stay_text(monkeypatch):
         with progress.task("Inner"):
             pass
     assert re.search(r"\[/bold]\\x07.*25%", screen.getvalue())
+
+
+DEAF_WHILE_SAVING = """
+import ctypes, os, signal, krmmpy.workflow.fitting as fitting
+def save(*_):  # like LAPACK, this holds the interpreter while the signal arrives
+    ctypes.PyDLL(None).system(f"kill -TERM {os.getpid()}; exec sleep 20 >&- 2>&-".encode())
+fitting.save = save
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_a_run_inside_a_long_call_is_still_ended(krmmpy, trial):
+    done = start(f"{FIT} yield", DEAF_WHILE_SAVING)
+    assert done.returncode == -signal.SIGKILL and not list(Path("out").iterdir())

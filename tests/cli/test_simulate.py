@@ -9,13 +9,15 @@ from krmmpy.simulation.scenarios import SCENARIOS, simulate
 SIMULATE = "simulate --scenario s10 --n-train 30 --n-test 10 --n-markers 100 --seed 3 --out sim"
 
 
-def test_the_demo_predicts_and_its_command_repeats_it(krmmpy):
+def test_the_demo_predicts_and_its_commands_repeat_it(krmmpy):
     printed = krmmpy("demo").out
-    assert float(re.search(r"true accuracy +(\S+)", printed)[1]) > 0.4
-    first = Path("krmmpy-demo/predictions.csv").read_bytes()
+    assert float(re.search(r"true accuracy for yield is (\S+)\.", printed)[1]) > 0.4
+    first = Path("krmmpy-demo/matings.csv").read_bytes()
     assert ".krmmpy-" not in Path("krmmpy-demo/report.html").read_text(encoding="utf-8")
-    krmmpy(printed.split("  krmmpy ")[-1])
-    assert Path("krmmpy-demo/predictions.csv").read_bytes() == first
+    Path("krmmpy-demo/matings.csv").unlink()
+    for line in re.findall(r"^\$ krmmpy (.*)", printed, re.M):
+        krmmpy(line)
+    assert Path("krmmpy-demo/matings.csv").read_bytes() == first
 
 
 def test_simulate_writes_the_librarys_numbers_and_no_stale_file(krmmpy):

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from isal import igzip
 
 from krmmpy.data.readers.opening import LONGEST_LINE
 from krmmpy.data.readers.vcf_plain import (
@@ -22,6 +21,7 @@ from krmmpy.data.readers.vcf_plain import (
 )
 from krmmpy.runtime.compiled import jit
 from krmmpy.runtime.errors import InputError, some
+from krmmpy.runtime.gzipped import gzip
 
 MAX_PLOIDY = 255
 PHASE = "first haplotype"
@@ -34,7 +34,7 @@ def for_htslib(path: Path, scratch: Path) -> Path:
     with unzipped(path) as stream:
         if not re.match(rb"##fileformat=VCFv4\.[4-9]", stream.peek(30)):
             return path
-        with igzip.open(copy := scratch / "copy.vcf.gz", "wb", compresslevel=1) as file:
+        with gzip.open(copy := scratch / "copy.vcf.gz", "wb", compresslevel=1) as file:
             while line := stream.readline(LONGEST_LINE):
                 if not line.startswith(b"#"):
                     *fixed, calls = line.split(b"\t", 8)

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from isal import igzip
 
 from krmmpy.data.readers.opening import LONGEST_LINE
 from krmmpy.runtime.compiled import entry, lean
+from krmmpy.runtime.gzipped import gzip
 
 COMPARED = 32  # of each site, this many samples have their DS checked against their GT
 NO_CALLS = np.zeros(0, np.float32)
@@ -53,7 +53,7 @@ class NotPlain(Exception):
 def unzipped(path: Path) -> Iterator[Any]:
     raw: Any
     with path.open("rb", buffering=2**20) as raw:
-        yield igzip.IGzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        yield gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
 
 
 def is_binary(stream: BufferedReader) -> bool:

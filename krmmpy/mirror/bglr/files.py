@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from isal import igzip
 
 from krmmpy.mirror.bglr.terms import Element
 from krmmpy.runtime.errors import InputError, whole_number
 from krmmpy.runtime.files import FilePath, staged
+from krmmpy.runtime.gzipped import gzip
 from krmmpy.samplers.gibbs.posterior import Schedule, Traces
 
 # Each model's file, the traces in its columns, and its header.
@@ -92,7 +92,7 @@ class Files:
     def compress(self, chain: int, name: str) -> None:
         """Replace the file, if there is one, with its .gz."""
         if (path := self.path(chain, name)).exists():
-            with path.open("rb") as plain, igzip.open(f"{path}.gz", "wb") as packed:
+            with path.open("rb") as plain, gzip.open(f"{path}.gz", "wb") as packed:
                 shutil.copyfileobj(plain, packed)
             path.unlink()
 

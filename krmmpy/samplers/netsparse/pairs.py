@@ -23,8 +23,7 @@ from krmmpy.samplers.passes import LANES, clamp, covariates, lane_sum
 
 REWIRINGS = 100  # about how many a sweep tries
 EXPECTED_UNITS = 10  # the slab's M. More, and weaker, pairs are the pairwise background's
-# A unit that varies less, over all lines or in each, is silent. It could fit only an outlier.
-LEAST_SQUARES, LEAST_VARIANCE = 50, 0.03
+FEWEST_LINES, LEAST_SHARE = 50, 0.04  # see `fewest_lines`
 
 
 class Pairs(NamedTuple):
@@ -32,6 +31,18 @@ class Pairs(NamedTuple):
     slab: Slab
     ends: np.ndarray  # units × 2 neurons
     shifts: np.ndarray  # units × 4: a, b and c of `_measure`, and 0 if the unit is silent
+    fewest_lines: float
+
+
+def fewest_lines(trait: Trait) -> float:
+    """A unit whose variance rests on fewer lines than this is silent.
+
+    Among millions of pairs, some single out the lines with outlying records, and normal residuals
+    take that for strong evidence. So the heavier the trait's tails, the more lines a unit needs.
+    """
+    squares = trait.weights[: len(trait.y)] * trait.y**2
+    excess_kurtosis = max(np.mean(squares**2) / squares.mean() ** 2 - 3, 0)
+    return float(min(FEWEST_LINES, LEAST_SHARE * len(squares)) * (1 + 2 * excess_kurtosis))
 
 
 _Neuron = tuple[bool, int, Vector, Vector, Vector, Vector]
@@ -61,7 +72,7 @@ def _fire(one: _Neuron, other: _Neuron, chunk: int) -> tuple[Vector, Vector, Vec
 
 @lean
 def _measure(
-    pool: Candidates, first: int, second: int, trait: Trait, residual: np.ndarray
+    pairs: Pairs, first: int, second: int, trait: Trait, residual: np.ndarray
 ) -> tuple[float, float, tuple[float, float, float, float]]:
     """For the unit (u − a)(v − b) − c of neurons u and v: its score, its squares, and a, b and c.
 
@@ -69,8 +80,10 @@ def _measure(
     can pass for a main effect, and a chain that mistook one would stay mistaken. A line that lacks
     either call gets 0, the unit's mean, so no unit can fit a pattern of missing calls.
     """
-    one, other = _neuron(pool, first), _neuron(pool, second)
-    n = su = sv = uu = uv = vv = uuv = uvv = uuvv = r = ru = rv = ruv = splat(np.float32(0))
+    one, other = _neuron(pairs.candidates, first), _neuron(pairs.candidates, second)
+    n = su = sv = uu = uv = vv = uuv = uvv = uuvv = fourth = r = ru = rv = ruv = splat(
+        np.float32(0)
+    )
     for k in range(residual.size // LANES):
         called, u, v = _fire(one, other, k)
         w, e = simd.load(trait.weights, LANES * k), simd.load(residual, LANES * k)
@@ -78,6 +91,7 @@ def _measure(
         n, su, sv = n + w * called, su + wu, sv + wv
         uu, uv, vv = uu + wu * u, uv + wu * v, vv + wv * v
         uuv, uvv, uuvv = uuv + wu * both, uvv + wv * both, uuvv + w * both * both
+        fourth += (w * both * both) * (w * both * both)
         r, ru, rv, ruv = r + e * called, ru + e * u, rv + e * v, ruv + e * both
     # Capitals are sums of products about the means of u, v and p = uv.
     total = lane_sum(n) + 1e-9
@@ -92,7 +106,8 @@ def _measure(
     level = mp - b * mu - a * mv
     score = lane_sum(ruv) - b * lane_sum(ru) - a * lane_sum(rv) - level * lane_sum(r)
     squares = PP + b * (b * UU - 2 * UP) + a * (a * VV - 2 * VP + 2 * b * UV)
-    heard = 1.0 * (squares > min(LEAST_SQUARES, LEAST_VARIANCE * trait.noise.total_weight))
+    lines = max(squares, 0.0) ** 2 / (lane_sum(fourth) + 1e-9)  # Kish's effective number
+    heard = 1.0 * (lines > pairs.fewest_lines)
     return heard * score, heard * squares, (a, b, level + a * b, heard)
 
 
@@ -133,7 +148,7 @@ def _judge(
     pool, first, second = pairs.candidates, pairs.ends[unit, 0], pairs.ends[unit, 1]
     if not pairs.slab.effects[unit]:
         first, second = fresh_pair(rng, pool)
-    score, squares, shifts = _measure(pool, first, second, trait, residual)
+    score, squares, shifts = _measure(pairs, first, second, trait, residual)
     _connect(pairs, unit, first, second, shifts)
     support, mean, variance = evidence(score, squares, scale, trait.noise.precision)
     return support - np.log(favour(pool, first // SHAPES, second // SHAPES)), mean, variance
@@ -149,12 +164,12 @@ def _rewire(
     """Offer either end of a unit other neurons. The residual is without the unit."""
     pool, first, second = pairs.candidates, pairs.ends[unit, 0], pairs.ends[unit, 1]
     scale, precision = pairs.slab.prior.scale, trait.noise.precision
-    score, squares, _ = _measure(pool, first, second, trait, residual)
+    score, squares, _ = _measure(pairs, first, second, trait, residual)
     support = evidence(score, squares, scale, precision)[0]
     for _ in range(tries):
         first, second = (first, second) if rng.random() < 0.5 else (second, first)
         other, log_ratio = rewired(rng, pool, second)
-        score, squares, shifts = _measure(pool, first, other, trait, residual)
+        score, squares, shifts = _measure(pairs, first, other, trait, residual)
         rival = evidence(score, squares, scale, precision)[0]
         if accepts(rng, rival - support + log_ratio):
             second, support = other, rival

@@ -22,6 +22,7 @@ from krmmpy.samplers.netsparse.loops import Generator, add
 from krmmpy.samplers.netsparse.pairs import (
     EXPECTED_UNITS,
     Pairs,
+    fewest_lines,
     rebuild_pairs,
     resize_pairs,
     sweep_pairs,
@@ -125,7 +126,7 @@ class SparseChain(Chain):
             np.zeros((model.n_hidden, 2), np.int64),
             np.zeros((model.n_hidden, 4), np.float32),
         )
-        self.pairs = Pairs(model.candidates, slab, ends, shifts)
+        self.pairs = Pairs(model.candidates, slab, ends, shifts, fewest_lines(trait))
         bases = [*model.kernels, model.gaps] if model.kernels else [None] * 3
         self.backgrounds = tuple(
             Background.empty(basis, trait, prior, start)
