@@ -64,7 +64,7 @@ def network_statistics(chain):
 
 def scale_rank(sigma, prior):
     """The distribution function of a `ScalePrior`, less a half."""
-    return gammainc(prior["power"] / 2, (sigma / prior["spread"]) ** 2 / 2) - 0.5
+    return gammainc(prior["power"] / 2, (sigma / prior["width"]) ** 2 / 2) - 0.5
 
 
 def slab_statistics(slab):

@@ -59,6 +59,7 @@ def later_models(X, plots):
     yield "pedigree-trial", kp.TrialModel().fit(lines_for("pedigree", X), y, environment=plots.site)
     yield "hybrids", kp.GBLUP().fit(lines_for("hybrids", X), y)
     traits = pd.DataFrame({"y": y, "z": plots["row"] - y})
+    yield "netsparse-backgrounds", kp.NetSparse(random_state=1, **SHORT).fit(X, y)
     yield "joint-bayesb", make_model("bayesb", 1, **SHORT).fit(X, traits, random="block", **given)
 
 

@@ -101,8 +101,8 @@ def select(
     values = pd.DataFrame({name: trait.values for name, trait in traits.items()})
     signs, sizes = _signed_weights(values, traits, weights, directions or {})
     values = _complete(values, sizes.index[sizes > 0])
-    spreads = _spreads(values, traits, sizes)
-    unit = spreads if one_of("scale", scale, ("sd", "units")) == "sd" else 1
+    sds = _genetic_sds(values, traits, sizes)
+    unit = sds if one_of("scale", scale, ("sd", "units")) == "sd" else 1
     coefficients = (signs * sizes / unit).fillna(0)
     index = ((values - values.mean()) * coefficients).sum(axis=1).sort_index()
     index = index.sort_values(ascending=False, kind="stable")
@@ -118,7 +118,7 @@ def select(
         "mean": means,
         "selected": chosen,
         "gain": chosen - means,
-        "gain_in_sd": (chosen - means) / spreads,
+        "gain_in_sd": (chosen - means) / sds,
     }
     table = table.join(values).reset_index(names="id")
     return Selection(table, pd.DataFrame(gains).rename_axis("trait"), coefficients)
@@ -158,7 +158,9 @@ def _complete(values: pd.DataFrame, weighted: pd.Index) -> pd.DataFrame:
     return kept
 
 
-def _spreads(values: pd.DataFrame, traits: dict[str, Predictions], sizes: pd.Series) -> pd.Series:
+def _genetic_sds(
+    values: pd.DataFrame, traits: dict[str, Predictions], sizes: pd.Series
+) -> pd.Series:
     """Genetic standard deviations, from Var(g) = Var(ĝ) + the mean error variance.
 
     The spread of the predictions alone would give a badly predicted trait its full weight.

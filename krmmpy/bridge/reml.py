@@ -21,7 +21,7 @@ _BOUNDARY = 1e-5  # of the total variance: both packages stop short of 0
 class RFit:
     """Variances are the kernels', the other terms', and the residual's."""
 
-    spreads: np.ndarray
+    kernel_variances: np.ndarray
     variances: np.ndarray
     reported: np.ndarray  # 0 on the boundary
     covariance: np.ndarray
@@ -49,12 +49,15 @@ def fit_in_r(
         factors=[term.index + 1 for term in terms],
         penalised=penalised,
     )
-    variances, sizes = fit["variances"], np.append(fit["spreads"], np.mean(1 / records.weights))
+    variances, sizes = (
+        fit["variances"],
+        np.append(fit["kernel_variances"], np.mean(1 / records.weights)),
+    )
     reported = np.where(variances * sizes < _BOUNDARY * (variances @ sizes), 0, variances)
     units = np.outer(*[variances @ sizes / sizes] * 2)
     covariance = np.linalg.inv(made_definite(fit["information"] * units)) * units
     solution = fit["coefficients"], fit["dual"], fit["genetic"]
-    return RFit(fit["spreads"], variances, reported, covariance, *solution)
+    return RFit(fit["kernel_variances"], variances, reported, covariance, *solution)
 
 
 def solve(**arguments: Any) -> dict[str, np.ndarray]:

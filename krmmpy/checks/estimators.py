@@ -102,7 +102,7 @@ def _predictions(
 
 def _mixed(check: CrossCheck, X: Any, training: Training, call: Call) -> None:
     native, r, fit, records = check.native, check.r, call.value, training.records
-    share = EXACT if len(fit["spreads"]) == 1 else ITERATED
+    share = EXACT if len(fit["kernel_variances"]) == 1 else ITERATED
     exact = native.solver_ in ("exact", "sparse")
     if not exact and not (native.solver_ == "markers" and is_plain(records)):
         share = APPROXIMATE
@@ -128,10 +128,13 @@ def _mixed(check: CrossCheck, X: Any, training: Training, call: Call) -> None:
 
 def _excuse_lower_optimum(check: CrossCheck, call: Call, tolerance: float) -> None:
     """R is at fault if it finds krmmpy's variances more likely, and then gives krmmpy's values."""
-    spreads, found = np.append(call.value["spreads"], 1), check.native.variance_components_
-    if len(found) != len(spreads):
+    kernel_variances, found = (
+        np.append(call.value["kernel_variances"], 1),
+        check.native.variance_components_,
+    )
+    if len(found) != len(kernel_variances):
         return
-    variances = found.to_numpy().clip(FLOOR * found.sum()) / spreads
+    variances = found.to_numpy().clip(FLOOR * found.sum()) / kernel_variances
     again = reml.solve(**call.arguments, variances=variances)
     gain = (again["log_likelihood"] - call.value["log_likelihood"]).item()
     if gain > 0 and np.abs(again["genetic"] - check.quantities[1].native).max() <= tolerance:

@@ -71,7 +71,7 @@ def check_joint(
     ]
     remarks = []
     if fit["estimated"].all():
-        sizes = np.r_[traits.spreads, np.ones(len(matrices) - len(kernels))][:, None, None]
+        sizes = np.r_[traits.kernel_variances, np.ones(len(matrices) - len(kernels))][:, None, None]
         both = zip(sizes * matrices, sizes * fit["matrices"].reshape(matrices.shape), strict=True)
         for name, (own, other) in zip(traits.terms, both, strict=True):
             quantities.append(Quantity(f"{name} covariance / SDs", own, other, share))

@@ -10,7 +10,7 @@ from krmmpy.bridge.session import PackageMissing
 from krmmpy.checks.estimators import EXACT
 from krmmpy.checks.result import DIFFERS, CrossCheck, Quantity
 from krmmpy.checks.timing import packages_of, run_in_r, run_native
-from krmmpy.kernels.functions import spread_of
+from krmmpy.kernels.functions import variance_among
 from krmmpy.mirror.krmm.current import as_first_release, largest_entry
 from krmmpy.mirror.krmm.functions import Kernel_Ridge_MM, Predict_kernel_Ridge_MM
 from krmmpy.mirror.krmm.problem import Problem, kernel_of
@@ -73,12 +73,12 @@ def _quantities(
         genetic = values[problem.line] if problem.mixing is None else problem.mixing @ values
         return problem.fixed @ fit.Beta_hat + genetic
 
-    spread = spread_of(kernel)
-    total = native.Sigma2K_hat * spread + native.Sigma2E_hat
+    kernel_variance = variance_among(kernel)
+    total = native.Sigma2K_hat * kernel_variance + native.Sigma2E_hat
     both = fitted(native, kernel @ native.Vect_alpha), fitted(r, r_values)
     return [
         Quantity("fitted values", *both, EXACT * problem.y.std()),
-        Quantity("Sigma2K_hat", native.Sigma2K_hat, r.Sigma2K_hat, EXACT * total / spread),
+        Quantity("Sigma2K_hat", native.Sigma2K_hat, r.Sigma2K_hat, EXACT * total / kernel_variance),
         Quantity("Sigma2E_hat", native.Sigma2E_hat, r.Sigma2E_hat, EXACT * total),
     ]
 

@@ -39,8 +39,8 @@ def demo(
         write_table(genetic_map(simulation), scratch / _MAP)
     geno, pheno = ["--geno", out / "genotypes.csv"], ["--pheno", out / _PLOTS]
     traits = ["--trait", "yield,height"]
-    design = "--lower-for height --fixed site --random site:block".split()
-    plan = "--weight yield=2 --weight height=1 --matings 15".split()
+    design = ["--lower-for", "height", "--fixed", "site", "--random", "site:block"]
+    plan = ["--weight", "yield=2", "--weight", "height=1", "--matings", "15"]
     for name, *words in (
         ["qc", *geno, *pheno, *traits],
         ["fit", *geno, *pheno, *traits, *design, "--map", out / _MAP],
@@ -49,9 +49,9 @@ def demo(
         arguments = list(map(str, [name, *words, "--out", out]))
         show("", f"$ {(line := shlex.join(['krmmpy', *arguments]))}")
         context.find_root().command.main(arguments, "krmmpy", standalone_mode=False, obj=line)
-    predicted = pd.read_csv(out / OVERVIEW, index_col="id")[TRAIT]
+    accuracy = simulation.g_test.corr(pd.read_csv(out / OVERVIEW, index_col="id")[TRAIT])
     show(
         "",
-        f"The untested candidates' true accuracy for yield is {simulation.g_test.corr(predicted):.2f}.",
+        f"The untested candidates' true accuracy for yield is {accuracy:.2f}.",
         f"Start with {out / REPORT}. For your own files, adapt the three commands above.",
     )

@@ -59,7 +59,7 @@ def pack_by_line(values: np.ndarray, origin: int, calls: np.ndarray) -> bool:
 
 
 @inline
-def spread(packed: np.ndarray, fours: np.ndarray) -> None:
+def unpack_marker(packed: np.ndarray, fours: np.ndarray) -> None:
     """Unpack one marker into a uint32 buffer that, viewed as bytes, has one code a line."""
     for b in range(packed.size):
         byte = np.uint32(packed[b])
@@ -72,7 +72,7 @@ def decode(calls: np.ndarray, levels: np.ndarray, values: np.ndarray) -> None:
     fours = np.empty(calls.shape[1], np.uint32)
     codes = fours.view(np.uint8)
     for j in range(calls.shape[0]):
-        spread(calls[j], fours)
+        unpack_marker(calls[j], fours)
         two, missing, one, none = levels[j, 0], levels[j, 1], levels[j, 2], levels[j, 3]
         row = values[j]
         for i in range(row.size):
@@ -123,7 +123,7 @@ def _take_lines(
     source, target = np.empty(stop - first, np.uint32), np.zeros(taken.shape[1], np.uint32)
     source_codes, target_codes = source.view(np.uint8), target.view(np.uint8)
     for j in range(calls.shape[0]):
-        spread(calls[j, first:stop], source)
+        unpack_marker(calls[j, first:stop], source)
         for i in range(offsets.size):
             target_codes[i] = source_codes[offsets[i]]
         packed = taken[j]
@@ -138,7 +138,7 @@ def hash_lines(calls: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
     codes = fours.view(np.uint8)
     hashes = np.zeros(codes.size, np.uint64)
     for j in range(calls.shape[0]):
-        spread(calls[j], fours)
+        unpack_marker(calls[j], fours)
         multiplier = multipliers[j]
         for i in range(codes.size):
             hashes[i] += multiplier * np.uint64(codes[i])
@@ -152,7 +152,7 @@ def count_missing(calls: np.ndarray, markers: np.ndarray) -> np.ndarray:
     codes = fours.view(np.uint8)
     counts = np.zeros(codes.size, np.int32)
     for j in markers:
-        spread(calls[j], fours)
+        unpack_marker(calls[j], fours)
         for i in range(codes.size):
             counts[i] += codes[i] == MISSING
     return counts

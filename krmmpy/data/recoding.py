@@ -159,5 +159,5 @@ def _slope(expected: np.ndarray, found: np.ndarray) -> tuple[float, float]:
 
 
 def _correlation(x: np.ndarray, y: np.ndarray) -> float:
-    spread = x.std() * y.std()
-    return float(np.mean((x - x.mean()) * (y - y.mean())) / spread) if spread > 1e-12 else 0.0
+    sd = x.std() * y.std()
+    return float(np.mean((x - x.mean()) * (y - y.mean())) / sd) if sd > 1e-12 else 0.0

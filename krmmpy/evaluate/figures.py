@@ -29,8 +29,8 @@ def boxes(axes: Axes, scores: pd.DataFrame, metric: str) -> None:
         flierprops={"markersize": 3, "markeredgecolor": "C0"},
     )
     for place, column in enumerate(columns if few else [], 1):
-        spread = np.linspace(-0.15, 0.15, len(column) + 2)[1:-1]
-        axes.plot(place + spread, column, "o", color="C0", markersize=3, alpha=0.7)
+        offsets = np.linspace(-0.15, 0.15, len(column) + 2)[1:-1]
+        axes.plot(place + offsets, column, "o", color="C0", markersize=3, alpha=0.7)
     axes.set_xticks(range(1, len(columns) + 1), list(scores), parse_math=False)
     axes.set_ylabel(METRICS[metric])
 

@@ -43,14 +43,16 @@ class Scoring:
         y, fitted = means[:, :1], means[:, 1:]
         sign = -1 if self.lower_is_better else 1
         chosen = selected(sign * means, max(round(self.top * len(y)), 1))
-        errors, spread = y - fitted, fitted.var(axis=0)
+        errors, fitted_variance = y - fitted, fitted.var(axis=0)
         with np.errstate(divide="ignore", invalid="ignore"):
             ability = correlation(y, fitted)
             scores = {
                 "ability": ability,
-                "snr": spread / errors.var(axis=0),
+                "snr": fitted_variance / errors.var(axis=0),
                 "rmse": np.sqrt(np.mean(errors**2, axis=0)),
-                "slope": np.where(np.ptp(fitted, axis=0), ability * y.std() / spread**0.5, np.nan),
+                "slope": np.where(
+                    np.ptp(fitted, axis=0), ability * y.std() / fitted_variance**0.5, np.nan
+                ),
                 "top_overlap": chosen[:, 0] @ chosen[:, 1:] / chosen[:, 0].sum(),
             }
             if true is not None:

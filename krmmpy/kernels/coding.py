@@ -36,8 +36,8 @@ class Coding:
     def standardised(cls, training: Dosages, ddof: int = 0) -> "Coding":
         """Additive, with unit variance after imputation."""
         summary, n = training.summary, training.shape[0]
-        spread = np.sqrt(summary.variance * summary.call_rate * n / (n - ddof))
-        return cls(summary.mean, np.divide(1, spread, np.zeros_like(spread), where=spread > 0))
+        sd = np.sqrt(summary.variance * summary.call_rate * n / (n - ddof))
+        return cls(summary.mean, np.divide(1, sd, np.zeros_like(sd), where=sd > 0))
 
     @classmethod
     def dominance(cls, training: Dosages) -> "Coding":

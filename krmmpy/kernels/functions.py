@@ -86,14 +86,14 @@ class Kernel:
         return result
 
 
-def spread_of(matrix: np.ndarray) -> float:
+def variance_among(matrix: np.ndarray) -> float:
     """The variance among lines that a kernel implies, for a variance component of 1."""
     return float(matrix.diagonal().mean() - matrix.mean())
 
 
-def checked_spread(matrix: np.ndarray, name: str = "The kernel") -> float:
-    """The spread of a kernel that is about to be fitted, which must have some."""
-    spread = spread_of(matrix)
-    if not spread > 1e-14 * abs(float(matrix[0, 0])):
+def checked_variance_among(matrix: np.ndarray, name: str = "The kernel") -> float:
+    """The same, for a kernel that is about to be fitted, and so must have some."""
+    variance = variance_among(matrix)
+    if not variance > 1e-14 * abs(float(matrix[0, 0])):
         raise InputError(f"{name} is the same for every pair of lines, so it cannot rank them.")
-    return spread
+    return variance

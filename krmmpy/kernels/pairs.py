@@ -115,14 +115,14 @@ def _block_similarity(x: np.ndarray, z: np.ndarray) -> np.ndarray:
 
     exp(−(x − z)²) = Σₖ fₖ(x)·fₖ(z) with fₖ(x) = exp(−x²)·(√2·x)ᵏ/√k!: a few matrix products.
     """
-    reach = 2 * float(max(np.abs(x).max(), np.abs(z).max())) ** 2
-    if reach > 100:  # the series would be longer than the plain sum
+    largest = 2 * float(max(np.abs(x).max(), np.abs(z).max())) ** 2
+    if largest > 100:  # the series would be longer than the plain sum
         return np.asarray(sum(np.exp(-((a[:, None] - b) ** 2)) for a, b in zip(x, z, strict=True)))
     left, right = np.exp(-(x**2)), np.exp(-(z**2))
     total, term, k = left.T @ right, 1.0, 0
-    while k < reach or term > 1e-17 * np.exp(reach):
+    while k < largest or term > 1e-17 * np.exp(largest):
         k += 1
-        term *= reach / k
+        term *= largest / k
         left *= np.sqrt(2 / k) * x
         right *= np.sqrt(2 / k) * z
         total += left.T @ right

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from krmmpy.data.dosages import PackedDosages
-from krmmpy.data.packing import spread
+from krmmpy.data.packing import unpack_marker
 from krmmpy.runtime.compiled import inline, jit, thread_count, thread_map
 from krmmpy.runtime.simd import aligned_zeros, load, popcount, splat, store
 
@@ -48,7 +48,7 @@ def _fill_planes(
         first[:], second[:] = 0, 0
         for bit in range(min(64, calls.shape[0] - 64 * word)):
             j = 64 * word + bit
-            spread(calls[j], fours)
+            unpack_marker(calls[j], fours)
             is_nonzero, is_negative = nonzero[j], negative[j]
             for i in range(codes.size):
                 first[i] |= (is_nonzero >> codes[i] & 1) << bit

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from krmmpy.data.dosages import Dosages
 from krmmpy.kernels.coding import Coding
-from krmmpy.kernels.functions import spread_of
+from krmmpy.kernels.functions import variance_among
 from krmmpy.kernels.pairs import Pairs
 from krmmpy.kernels.pedigree import Descent
 from krmmpy.runtime.compiled import spans
@@ -70,7 +70,7 @@ class Relationships:
         if not coding.used.any():
             raise InputError(f"No marker varies among the {len(typed)} lines.")
         products, A22 = Pairs(coding, dosages).products, descent.between(typed, typed)
-        scale = spread_of(A22) / spread_of(products)
+        scale = variance_among(A22) / variance_among(products)
         genomic = Genomic([dosages], coding, scale, float(A22.mean()), blend)
         genomic.remember(products, A22)
         return cls(descent, typed, genomic)
@@ -138,7 +138,7 @@ class Relationships:
         extra[self.typed] = self._solve(self._memo["change"] @ self._solve(images[self.typed]))
         return images + self.descent.times(extra)
 
-    def spread(self, rows: np.ndarray) -> float:
+    def variance_among(self, rows: np.ndarray) -> float:
         """The variance among these members: their part of H's mean diagonal, less its mean."""
         shares = np.bincount(rows, minlength=len(self))[:, None] / len(rows)
         return float(self.diagonal(rows).mean() - shares[:, 0] @ self.times(shares)[:, 0])

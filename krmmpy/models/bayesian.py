@@ -259,7 +259,7 @@ class BayesianRegression(OneOrSeveralTraits, SampledModel):
                 model,
                 {"df0": VAGUE_DEGREES if vague else None},
                 variance=variance,
-                spread=term.spread * (weight if model == "BL" else 1),
+                total_variance=term.total_variance * (weight if model == "BL" else 1),
                 share=(VAGUE_SHARE if vague else r2) / len(terms),
                 r2=r2,
             )

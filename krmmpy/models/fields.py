@@ -54,8 +54,8 @@ def plots_of(records: Records) -> Plots:
     if designs[TREND].nnz:
         # A spline that has to bend sharply allows for far wider swings than the field has. The
         # reported variance, and so the heritability, must count only those that it has.
-        spread = squares / np.sum(designs[TREND].data ** 2)
-        terms[0] = replace(terms[0], covariance=Independent(spread=spread))
+        kernel_variance = squares / np.sum(designs[TREND].data ** 2)
+        terms[0] = replace(terms[0], covariance=Independent(kernel_variance=kernel_variance))
     return Plots(records, terms)
 
 

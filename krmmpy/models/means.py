@@ -18,7 +18,7 @@ from krmmpy.data.dosages import Dosages
 from krmmpy.data.factors import is_nested
 from krmmpy.data.records import Records
 from krmmpy.kernels.coding import Coding
-from krmmpy.kernels.functions import checked_spread
+from krmmpy.kernels.functions import checked_variance_among
 from krmmpy.kernels.pairs import Pairs
 from krmmpy.models.plots import DENSE_EFFECTS, Plots
 from krmmpy.runtime.errors import without_notes
@@ -47,7 +47,7 @@ class AdjustedMeans:
         """Relatives often share a block or herd. Only the markers can tell the two apart."""
         kernel = Pairs(Coding.additive(dosages), dosages).products
         pilot = plots.fit(
-            [Term("(pilot)", plots.data.line, Related(kernel, checked_spread(kernel)))]
+            [Term("(pilot)", plots.data.line, Related(kernel, checked_variance_among(kernel)))]
         )
         equations = pilot.equations
         return cls(plots, equations.variances[1:], pilot.covariance[1:, 1:], equations.predicted(0))

@@ -17,7 +17,7 @@ from krmmpy.runtime.memory import check_memory
 from krmmpy.samplers.chains import chain_generators, chain_threads
 from krmmpy.samplers.netsparse import pymc_twin
 from krmmpy.samplers.netsparse.architecture import Architecture
-from krmmpy.samplers.netsparse.draws import GapDraws, spread_out
+from krmmpy.samplers.netsparse.draws import GapDraws, for_all_markers
 from krmmpy.samplers.netsparse.inputs import Inputs
 from krmmpy.samplers.netsparse.network_chain import NetworkChain
 from krmmpy.samplers.netsparse.pilot import adaptive
@@ -118,19 +118,19 @@ class _SparseModel(SampledModel):
 
     def _keep_markers(self, means: dict[str, np.ndarray]) -> None:
         additive = self.parts_[0].coding
-        effects = spread_out(means["effects"], additive)
+        effects = for_all_markers(means["effects"], additive)
         if self.prior_ == "adaptive":
             effects = self.parts_[0].mean  # with the background's
         effects = self.trait_unit_ * effects * additive.slope
         self.marker_effects_ = self._by_marker(effects, "effect")
-        inclusion = spread_out(means["inclusion"], additive)
+        inclusion = for_all_markers(means["inclusion"], additive)
         self.inclusion_probabilities_ = self._by_marker(inclusion, "inclusion")
         if self.prior_ == "adaptive":
-            paired = spread_out(means["paired"], additive)
+            paired = for_all_markers(means["paired"], additive)
             self.interaction_probabilities_ = self._by_marker(paired, "interaction")
             dominant = np.zeros_like(paired)
             if means["dominance_inclusion"].size:
-                dominant = spread_out(means["dominance_inclusion"], self.parts_[1].coding)
+                dominant = for_all_markers(means["dominance_inclusion"], self.parts_[1].coding)
             self.dominance_probabilities_ = self._by_marker(dominant, "dominance")
 
     def _batch_size(self) -> int:

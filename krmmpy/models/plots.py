@@ -95,7 +95,7 @@ class Plots:
     def _parts_of_a_mean(self, genetic: Sequence[Term]) -> np.ndarray:
         groups = len(self.data.within_df)
         parts = np.zeros((2, len(genetic) + len(self.terms) + groups))
-        parts[0, : len(genetic)] = [term.covariance.spread for term in genetic]
+        parts[0, : len(genetic)] = [term.covariance.kernel_variance for term in genetic]
         parts[1, len(genetic)] = self.records.replicated
         parts[1, -groups:] = self.mean_noise / groups
         return parts
@@ -113,7 +113,9 @@ class Plots:
         for term in genetic:
             given = rest[donors].min() / 2
             rest[donors] -= given
-            start.append(max(given * size, 0.01 * self.data.variance) / term.covariance.spread)
+            start.append(
+                max(given * size, 0.01 * self.data.variance) / term.covariance.kernel_variance
+            )
         return np.r_[start, rest]
 
     def components(
@@ -122,7 +124,7 @@ class Plots:
         """The terms' variances in the trait's units, and the mean of the residual ones."""
         shares = np.bincount(self.data.group, 1 / self.data.weights)
         scales = np.zeros((len(terms) + 1, len(variances)))
-        scales[:-1, : len(terms)] = np.diag([term.covariance.spread for term in terms])
+        scales[:-1, : len(terms)] = np.diag([term.covariance.kernel_variance for term in terms])
         scales[-1, len(terms) :] = shares / shares.sum()
         return Components(
             [*(term.name for term in terms), RESIDUAL],

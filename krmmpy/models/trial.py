@@ -146,7 +146,7 @@ class TrialModel(MixedModel):
         solution = Solution(trial.components, predictor, coefficients, means, effects)
         self._report(solution, [MAIN, INTERACTION])
         self.solver_ = "exact" if predictor.exact else "grouped"
-        self.genetic_variances_ = trial.spread * predictor.covariances[0].diagonal()
+        self.genetic_variances_ = trial.kernel_variance * predictor.covariances[0].diagonal()
         self._describe_environments(trial)
         return coefficients
 

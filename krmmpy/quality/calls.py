@@ -6,7 +6,7 @@ import pandas as pd
 from krmmpy.data.dosages import Dosages
 from krmmpy.data.genotypes import Genotypes
 from krmmpy.data.scale import DIPLOID
-from krmmpy.quality.spread import robust_scores
+from krmmpy.quality.robust import robust_scores
 from krmmpy.runtime.compiled import jit
 
 FEW_CALLS, HETEROZYGOUS, HOMOZYGOUS = "few calls", "too heterozygous", "too homozygous"

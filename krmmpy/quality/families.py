@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from krmmpy.quality.classes import Classes
-from krmmpy.quality.spread import MAD_TO_SD
+from krmmpy.quality.robust import MAD_TO_SD
 
 FEWEST_SIBS = 8
 _FAR = 4.0  # robust standard deviations of the surprise within families
@@ -36,10 +36,8 @@ def family_table(classes: Classes, listed: pd.DataFrame) -> tuple[pd.DataFrame, 
     own, alleles = np.concatenate(each, axis=1)
     usual, usual_alleles = np.transpose([np.median(values, axis=1) for values in each])
     excess, allele_excess = own - usual[family], alleles - usual_alleles[family]
-    spread, allele_spread = (
-        max(MAD_TO_SD * np.median(np.abs(e)), 0.01) for e in (excess, allele_excess)
-    )
-    suspects = np.flatnonzero(excess > _FAR * spread)
+    sd, allele_sd = (max(MAD_TO_SD * np.median(np.abs(e)), 0.01) for e in (excess, allele_excess))
+    suspects = np.flatnonzero(excess > _FAR * sd)
     calls = classes.calls[members[suspects]]
     elsewhere = np.array(
         [_surprises(calls, classes.counts(rows)).mean(axis=1) for rows in families]
@@ -48,10 +46,10 @@ def family_table(classes: Classes, listed: pd.DataFrame) -> tuple[pd.DataFrame, 
     for suspect, surprises in zip(suspects, elsewhere.T, strict=True):
         surprises[family[suspect]] = np.inf
         best = surprises.argmin()
-        belongs = surprises[best] < min(own[suspect] - _BETTER, usual[best] + _FAR * spread)
+        belongs = surprises[best] < min(own[suspect] - _BETTER, usual[best] + _FAR * sd)
         # Without a better family, only its alleles count against a line: a poor sample also
         # differs from its sibs, in its missing calls.
-        if belongs or allele_excess[suspect] > max(2 * _FAR * allele_spread, 3 * _BETTER):
+        if belongs or allele_excess[suspect] > max(2 * _FAR * allele_sd, 3 * _BETTER):
             likely = listed.iloc[families[best][0]] if belongs else [None, None]
             line = members[suspect]
             rows.append([listed.index[line], *listed.iloc[line], excess[suspect], *likely])

@@ -10,7 +10,7 @@ import pandas as pd
 from krmmpy.data.dosages import Dosages
 from krmmpy.data.duplicates import FEWEST_MARKERS, closest_samples, compare_pairs
 from krmmpy.quality.calls import classes_of, share
-from krmmpy.quality.spread import robust_scores
+from krmmpy.quality.robust import robust_scores
 
 NEAR = 0.1  # of the typical distance; even the closest of many inbred sibs seldom lie below 0.25
 _FAR = 5.0  # robust standard deviations
@@ -41,7 +41,7 @@ def neighbour_tables(dosages: Dosages, ids: pd.Index) -> tuple[pd.DataFrame, pd.
     nearest["far"] = (distance > typical) & (robust_scores(distance, 0.01 * typical) > _FAR)
 
     # Every copy has an earlier one, so these pairs link all the copies of a line.
-    twins = pairs[(pairs["left"] > pairs["right"]) & (pairs["distance"] <= NEAR * typical)]
-    names = pd.DataFrame({"id": ids[twins["left"]], "same_as": ids[twins["right"]]}, twins.index)
-    duplicates = names.join(twins[["distance", "differing", "compared"]])
+    alike = pairs[(pairs["left"] > pairs["right"]) & (pairs["distance"] <= NEAR * typical)]
+    names = pd.DataFrame({"id": ids[alike["left"]], "same_as": ids[alike["right"]]}, alike.index)
+    duplicates = names.join(alike[["distance", "differing", "compared"]])
     return nearest, duplicates.reset_index(drop=True), typical

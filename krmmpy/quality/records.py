@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.special import ndtri
 
 from krmmpy.data.outliers import FEWEST_VALUES, outlying
-from krmmpy.quality.spread import MAD_TO_SD
+from krmmpy.quality.robust import MAD_TO_SD
 
 _CHANCE = 0.01  # that a normal trait has any record beyond the limit
-_FEWEST_FOR_SPREAD = 20
+_FEWEST_FOR_SD = 20
 COLUMNS = ["id", "record", "trait", "value", "expected", "score", "reason"]
 
 
@@ -63,7 +63,7 @@ def _levelled(residuals: np.ndarray, levels: list[np.ndarray]) -> np.ndarray:
     for level in levels:
         sizes = pd.Series(np.abs(residuals))
         own, usual = sizes.groupby(level).transform("median").to_numpy(), sizes.median()
-        noisy = (np.bincount(level)[level] >= _FEWEST_FOR_SPREAD) & (own > usual) & (usual > 0)
+        noisy = (np.bincount(level)[level] >= _FEWEST_FOR_SD) & (own > usual) & (usual > 0)
         residuals = residuals * np.divide(usual, own, np.ones(len(own)), where=noisy)
     return residuals
 

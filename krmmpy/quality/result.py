@@ -48,15 +48,15 @@ class Quality:
     @property
     def sample_findings(self) -> list[str]:
         """Those about lines, the gravest first."""
-        lines, twins = self.lines, self.duplicates
+        lines, alike = self.lines, self.duplicates
         flagged = {
             kind: lines["id"][lines["flag"] == kind]
             for kind in (FEW_CALLS, HETEROZYGOUS, HOMOZYGOUS)
         }
         return _sentences(
             {
-                "Duplicates or near-duplicates": twins["id"] + " = " + twins["same_as"]
-                if len(twins)
+                "Duplicates or near-duplicates": alike["id"] + " = " + alike["same_as"]
+                if len(alike)
                 else None,
                 "Lines that contradict their parents": None
                 if self.parents is None

@@ -71,7 +71,7 @@ def trait_section(fit: TraitFit, folder: Path) -> dict[str, Any]:
     used = panel.used if isinstance(panel, MarkerPanel) else np.zeros(0, bool)
     untested = table[~table["phenotyped"]]
     selected = table["prediction"][: max(len(table) // 10, 1)]
-    spread = table["prediction"].std() or fit.observed.std()
+    sd = table["prediction"].std() or fit.observed.std()
     return {
         **{name: found.get(name) for name in _OPTIONAL},
         "name": model.trait_,
@@ -90,7 +90,7 @@ def trait_section(fit: TraitFit, folder: Path) -> dict[str, Any]:
         "disagreement": fit.disagreement,
         "few_markers": few_markers_caveat(model),
         "mean": table["prediction"].mean(),
-        "scale": 10 * spread,
+        "scale": 10 * sd,
         "gain": selected.mean() - table["prediction"].mean(),
         "top": _candidates(table, fit),
         "top_untested": _candidates(untested, fit),

@@ -85,7 +85,7 @@ class Columns:
         assert len(weights) == self.n_lines
         return weighted_products(self.packed, self.addresses, self.levels, padded(weights), lag)
 
-    def spread(self) -> float:
+    def total_variance(self) -> float:
         """The sum of the columns' variances, if they are centred."""
         return float(self.squares(np.ones(self.n_lines)).sum() / self.n_lines)
 

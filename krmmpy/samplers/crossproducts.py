@@ -192,8 +192,8 @@ def _draw_effects(
         variance = variances[j] / shrinkage
         if term.sparse:
             u, less = rng.random(), 1 + information * variances[j] * narrow
-            hurdle = np.log((odds_out * u / (1 - u)) ** 2 * shrinkage / less)
-            included[j] = (variance - variances[j] * narrow / less) * score * score > hurdle
+            threshold = np.log((odds_out * u / (1 - u)) ** 2 * shrinkage / less)
+            included[j] = (variance - variances[j] * narrow / less) * score * score > threshold
             variance = variance if included[j] else variances[j] * narrow / less
         effect = variance * score + np.sqrt(variance) * rng.standard_normal() if variance else 0.0
         _subtract(dots, products, j, first, effect * lengths[j] - (0 if halved else old))

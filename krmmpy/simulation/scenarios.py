@@ -117,14 +117,14 @@ def simulate_trait(
         qtl = _pick(shared, population.loci, design.n_qtl, 0.0)
         action = _paper_action(rng, qtl, shared.standard_normal(design.n_qtl), design)
     values = action.parts()
-    spread = values.sum(axis=1).std(ddof=0)
-    if spread < 1e-9:
+    sd = values.sum(axis=1).std(ddof=0)
+    if sd < 1e-9:
         raise InputError("All lines have the same genetic value. Simulate more lines or QTL.")
-    values = (values - values.mean()) / spread
+    values = (values - values.mean()) / sd
     values.insert(0, "genetic_value", values.sum(axis=1))
     noise = np.sqrt(1 / heritability - 1) * rng.standard_normal(len(values))
     values.insert(0, "phenotype", values["genetic_value"] + noise)
-    return Simulation(name, population, values, _qtl_table(action, spread, bool(design.paired)))
+    return Simulation(name, population, values, _qtl_table(action, sd, bool(design.paired)))
 
 
 def _checked(scenario: str, n_qtl: int | None, heritability: float) -> tuple[str, Scenario]:
@@ -181,13 +181,13 @@ def _paired_action(rng: np.random.Generator, markers: Genotypes, design: Scenari
     return GeneAction(qtl, additive, np.zeros(m), epistasis, forms)
 
 
-def _qtl_table(action: GeneAction, spread: float, paired: bool) -> pd.DataFrame:
+def _qtl_table(action: GeneAction, sd: float, paired: bool) -> pd.DataFrame:
     qtl = action.qtl
     assert qtl.map is not None
     table = qtl.map[["chrom", "pos"]].astype({"pos": int}).rename_axis("qtl")
     table["frequency"] = qtl.dosages.summary.mean / 2
-    table["additive"], table["dominance"] = action.additive / spread, action.dominance / spread
+    table["additive"], table["dominance"] = action.additive / sd, action.dominance / sd
     if paired and action.epistasis is not None:
         table["partner"] = qtl.markers[np.arange(len(table)) ^ 1]
-        table["interaction"] = action.epistasis.sum(axis=1) / spread
+        table["interaction"] = action.epistasis.sum(axis=1) / sd
     return table

@@ -76,7 +76,9 @@ def fit_terms(
 def units_and_start(data: PlotData, terms: Sequence[Term]) -> tuple[np.ndarray, np.ndarray]:
     """Each variance if it explained the whole trait, and a start at which the terms share half."""
     groups = len(data.within_df)
-    units = data.variance / np.r_[[t.covariance.spread for t in terms], [data.noise] * groups]
+    units = (
+        data.variance / np.r_[[t.covariance.kernel_variance for t in terms], [data.noise] * groups]
+    )
     return units, units * np.r_[np.full(len(terms), 0.5 / max(len(terms), 1)), [0.5] * groups]
 
 

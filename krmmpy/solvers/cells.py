@@ -73,13 +73,13 @@ class IndependentCells:
         """The part of V⁻¹ · columns that compares cells within lines."""
         return self.weigh(columns - self.incidence @ means)
 
-    def spread(self, by_line: Matrix) -> Matrix:
+    def to_cells(self, by_line: Matrix) -> Matrix:
         """The other part, from T · means."""
         return self.weigh(self.incidence @ multiply(self.pooled_noise, by_line))
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
         means = self.line_means(columns)
-        return self.deviations(columns, means) + self.spread(multiply(self.line_precision, means))
+        return self.deviations(columns, means) + self.to_cells(multiply(self.line_precision, means))
 
     @cached_property
     def inverse_diagonal(self) -> np.ndarray:

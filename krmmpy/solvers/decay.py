@@ -17,7 +17,7 @@ from krmmpy.solvers.exact import profile_kernel
 from krmmpy.solvers.line_data import LineData
 
 # −log of the kernel between two average lines: from all but linear to all but unrelated.
-_REACHES = np.log([1 / 200, 1 / 8, 1 / 2, 2, 8])
+_LOG_RATES = np.log([1 / 200, 1 / 8, 1 / 2, 2, 8])
 _SIGNIFICANT = 1.92  # half the 95% point of χ² with one degree of freedom
 
 
@@ -26,21 +26,21 @@ def best_decay(kernel: Kernel, pairs: Pairs, data: LineData) -> Kernel:
     unit = len(pairs.coding.mean) / float(kernel.separation(pairs).mean())
     evidence: dict[float, float] = {}
 
-    def at(reach: float) -> Kernel:
-        return replace(kernel, rate_decay=float(unit * np.exp(reach)))
+    def at(log_rate: float) -> Kernel:
+        return replace(kernel, rate_decay=float(unit * np.exp(log_rate)))
 
     with progress.task("Choosing the rate of decay") as advance:
 
-        def loss(reach: float) -> float:
-            profile = profile_kernel(at(reach)(pairs), data, penalised=True, tolerance=0.05)
-            evidence[reach] = profile.evidence
+        def loss(log_rate: float) -> float:
+            profile = profile_kernel(at(log_rate)(pairs), data, penalised=True, tolerance=0.05)
+            evidence[log_rate] = profile.evidence
             advance(1)
-            return -evidence[reach]
+            return -evidence[log_rate]
 
-        best = int(np.argmin([loss(reach) for reach in _REACHES]))
+        best = int(np.argmin([loss(log_rate) for log_rate in _LOG_RATES]))
         if best == 0 or max(evidence.values()) < _SIGNIFICANT:
             # A sharp kernel is the identity, under which noise would pass for genetic variance.
-            return at(_REACHES[0])
-        bounds = _REACHES[best - 1], _REACHES[min(best + 1, len(_REACHES) - 1)]
+            return at(_LOG_RATES[0])
+        bounds = _LOG_RATES[best - 1], _LOG_RATES[min(best + 1, len(_LOG_RATES) - 1)]
         minimize_scalar(loss, bounds=bounds, options={"xatol": 0.25})
     return at(max(evidence, key=evidence.__getitem__))

@@ -92,7 +92,7 @@ class Equations:
         means = data.averaging @ columns
         precisions = data.weights / self.residual[data.group]
         within = (columns - means[data.cell]) * precisions[:, None]
-        return within + data.spreading @ self.cells.solve(means)
+        return within + data.to_records @ self.cells.solve(means)
 
     @property
     def coefficients(self) -> np.ndarray:
@@ -161,7 +161,7 @@ class Equations:
         of_lines = cells.line_precision.diagonal() - _forms(by_line, inverse)
         of_cells = of_lines
         if self._deviations is not None:
-            by_cell = self._deviations + cells.spread(by_line)
+            by_cell = self._deviations + cells.to_cells(by_line)
             of_cells = cells.inverse_diagonal - _forms(by_cell, inverse)
 
         traces, implied = np.zeros(len(self.variances)), self._implied_term()
@@ -189,7 +189,7 @@ class Equations:
     def _implied_term(self) -> int | None:
         """The kernel whose costly trace can be had from Σ θ·tr P·D = the degrees of freedom."""
         shares = [
-            variance * term.covariance.spread * isinstance(term.covariance, Related)
+            variance * term.covariance.kernel_variance * isinstance(term.covariance, Related)
             for term, variance in zip(self.terms, self.variances, strict=False)
         ]
         if max(shares, default=0) < 1e-3 * self.data.variance:  # dividing would magnify rounding

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from krmmpy.kernels.functions import checked_spread
+from krmmpy.kernels.functions import checked_variance_among
 from krmmpy.runtime.compiled import jit
 from krmmpy.runtime.linalg import product
 from krmmpy.solvers.line_data import LineData
@@ -16,9 +16,9 @@ def profile_kernel(
     kernel: np.ndarray, data: LineData, penalised: bool = False, tolerance: float = 3e-4
 ) -> Profile:
     """Maximise the likelihood under one lines × lines kernel, which is overwritten."""
-    spread = checked_spread(kernel)
+    kernel_variance = checked_variance_among(kernel)
     return Profile(
-        Tridiagonal(data.weigh(kernel), data.between), data, spread, penalised, tolerance
+        Tridiagonal(data.weigh(kernel), data.between), data, kernel_variance, penalised, tolerance
     )
 
 

@@ -89,25 +89,27 @@ def profile_features(
     """Maximise the likelihood under the features' kernel, whose diagonal is given."""
     n, trace = len(diagonal), float(diagonal @ data.root_weights**2)
     mean = np.sum(features.project(np.full(n, 1 / n)) ** 2) + features.rest.mean() / n
-    spread = float(diagonal.mean() - mean)
+    kernel_variance = float(diagonal.mean() - mean)
     probes = int(np.clip(200_000 // n, 10, 100))
     while True:
         space = KrylovSpace(features, data, trace, probes)
-        profile = _converge(space, data, spread, penalised)
+        profile = _converge(space, data, kernel_variance, penalised)
         excess = space.h2_error(profile) / H2_ERROR
         if excess <= 1 or probes == _MOST_PROBES:
             return profile, space
         probes = min(int(1.3 * space.probes * excess**2), _MOST_PROBES)
 
 
-def _converge(space: KrylovSpace, data: LineData, spread: float, penalised: bool) -> Profile:
+def _converge(
+    space: KrylovSpace, data: LineData, kernel_variance: float, penalised: bool
+) -> Profile:
     steps, stride = 0, 4
     with progress.task("Solving iteratively") as advance, threads_to_loops():
         while steps < MOST_STEPS:
             space.advance(stride)
             advance(stride)
             steps += stride
-            profile = Profile(space, data, spread, penalised)
+            profile = Profile(space, data, kernel_variance, penalised)
             if space.residual(profile) < _RESIDUAL:
                 return profile
             stride = max(2, steps // 8)  # each look costs an eigendecomposition that grows

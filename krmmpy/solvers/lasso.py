@@ -67,8 +67,8 @@ def cross_validate(design: Design, records: Records, folds: np.ndarray, whole_pa
     set_deviations(fits)
     survey = partial(Fold.survey, markers=distinct_markers(design))
     margin = _SURVEY_ERROR / np.sqrt(len(folds))
-    for reach in (_SHALLOW, STEPS) if len(folds) >= _MANY_RECORDS else (STEPS,):
-        error = run("Surveying LASSO paths", partial(survey, steps=reach)).error
+    for steps in (_SHALLOW, STEPS) if len(folds) >= _MANY_RECORDS else (STEPS,):
+        error = run("Surveying LASSO paths", partial(survey, steps=steps)).error
         if error[-1] > error.min() * (1 + 3 * margin):
             break
     last_contender = np.flatnonzero(error <= error.min() * (1 + margin))[-1]

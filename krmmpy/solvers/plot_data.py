@@ -57,7 +57,7 @@ class PlotData:
         self.cell_weights, firsts = np.bincount(cell, weights), np.unique(cell, True)[1]
         self.cell_line, self.cell_group = line[firsts], group[firsts]
         self.averaging = incidence(cell, weights / self.cell_weights[cell]).T.tocsr()
-        self.spreading = self.averaging.T.tocsr()
+        self.to_records = self.averaging.T.tocsr()
         self.cell_design = self.averaging @ self.design
         self.within_df = np.bincount(group) - np.bincount(self.cell_group)
         parts = [sparse.coo_array(self._within(g)) for g in range(len(self.within_df))]

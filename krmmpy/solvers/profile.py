@@ -32,7 +32,7 @@ class Spectrum(Protocol):
 
 
 class Profile:
-    """The restricted likelihood of one trait under one kernel, whose `spread_of` is `spread`.
+    """The restricted likelihood of one trait under one kernel.
 
     If `penalised`, it is multiplied by 1 − h², so that its maximum cannot lie at σ²e = 0.
     """
@@ -41,13 +41,18 @@ class Profile:
         self,
         spectrum: Spectrum,
         data: LineData,
-        spread: float,
+        kernel_variance: float,
         penalised: bool = False,
         tolerance: float = 3e-4,
     ) -> None:
-        self.spectrum, self.data, self.spread, self._penalised = spectrum, data, spread, penalised
-        self._unit = spread * float(np.mean(data.root_weights**2))
-        self._even = np.log(spread / (self._unit * data.noise))  # the t at which h² is ½
+        self.spectrum, self.data, self.kernel_variance, self._penalised = (
+            spectrum,
+            data,
+            kernel_variance,
+            penalised,
+        )
+        self._unit = kernel_variance * float(np.mean(data.root_weights**2))
+        self._even = np.log(kernel_variance / (self._unit * data.noise))  # the t at which h² is ½
         self._scan = self._terms(spectrum.grid)[0]
         self.position, self.log_likelihood = self._maximise(tolerance)
         self.ratio = self._unit * np.exp(self.position)
@@ -145,14 +150,17 @@ class Profile:
         # The variances err together through their scale, and against each other through λ.
         if h2_se > interval[1] - interval[0]:  # at or next to a boundary, curvature says nothing
             h2_se = max(interval[1] - h2, h2 - interval[0]) / Z_95
-            sizes = np.array([self.spread, self.data.noise])
+            sizes = np.array([self.kernel_variance, self.data.noise])
             by_ratio = h2_se * (variances @ sizes) / sizes * [-1, 1]
         else:
             slopes = _derivatives(np.log(self._around[1]))[0] + np.array([0, 1])
             by_ratio = variances * slopes * np.sqrt(variance)
         by_scale = variances * np.sqrt(2 / self.data.residual_df)
-        errors = np.array([by_ratio, by_scale]) * [self.spread, 1]
-        values, profiled = self.estimate.reported * [self.spread, 1], (float(h2_se), *interval)
+        errors = np.array([by_ratio, by_scale]) * [self.kernel_variance, 1]
+        values, profiled = (
+            self.estimate.reported * [self.kernel_variance, 1],
+            (float(h2_se), *interval),
+        )
         return Components([name, RESIDUAL], values, errors.T @ errors, 1, self.data.noise, profiled)
 
     def _limit(self, side: int) -> float:

@@ -40,7 +40,7 @@ class Inherited:
     """Effects of a pedigree's members. A term's levels are all of them, with records or not."""
 
     relationships: Relationships
-    spread: float
+    kernel_variance: float
 
     def derivative(self, columns: np.ndarray) -> np.ndarray:
         return self.relationships.times(columns)

@@ -15,7 +15,7 @@ from krmmpy.runtime.linalg import Matrix, product
 
 class Covariance(Protocol):
     @property
-    def spread(self) -> float:
+    def kernel_variance(self) -> float:
         """The variance among the effects at θ = 1."""
 
     def derivative(self, columns: np.ndarray) -> np.ndarray:
@@ -27,7 +27,7 @@ class Independent:
     """Uncorrelated effects, usually of equal variance."""
 
     variances: np.ndarray | float = 1.0
-    spread: float = 1.0
+    kernel_variance: float = 1.0
 
     def derivative(self, columns: np.ndarray) -> np.ndarray:
         return (columns.T * self.variances).T
@@ -38,7 +38,7 @@ class Related:
     """Effects of lines that covary as a kernel says."""
 
     kernel: np.ndarray
-    spread: float
+    kernel_variance: float
 
     def derivative(self, columns: np.ndarray) -> np.ndarray:
         return product(self.kernel, columns)

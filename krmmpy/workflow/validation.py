@@ -50,17 +50,17 @@ class Validation:
     @property
     def has_slope(self) -> bool:
         """Predictions that hardly vary claim nothing that a slope could test."""
-        return not np.isnan(self._spread_ratio)
+        return not np.isnan(self._sd_ratio)
 
     @property
-    def _spread_ratio(self) -> float:
+    def _sd_ratio(self) -> float:
         observed, predicted = self.lines[["observed", "predicted"]].std()
         return observed / predicted if predicted > 0.01 * observed else np.nan
 
     @property
     def slope(self) -> float:
         """Of the records on the predictions: 1 if predicted differences come true in full."""
-        return self._correlation * self._spread_ratio
+        return self._correlation * self._sd_ratio
 
     @property
     def _correlation(self) -> float:
@@ -69,7 +69,7 @@ class Validation:
     @property
     def slope_interval(self) -> tuple[float, float]:
         variance = 2 * (1 - self._correlation**2) / max(len(self.lines) - 2, 1e-6)
-        margin = Z_95 * self._spread_ratio * float(np.sqrt(max(variance, 0)))
+        margin = Z_95 * self._sd_ratio * float(np.sqrt(max(variance, 0)))
         return self.slope - margin, self.slope + margin
 
     def disagreement(self, has_reliabilities: bool) -> str | None:

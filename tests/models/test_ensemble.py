@@ -119,6 +119,12 @@ def test_a_member_that_cannot_be_fitted_is_left_out():
         kp.Ensemble(["gblup-ad"]).fit(covariates, Y)
 
 
+def test_with_netsparse_the_weights_are_learnt_only_on_request(inner):
+    model = kp.Ensemble(["gblup", "netsparse"], random_state=1).fit(X, Y)
+    assert not inner and model.weights_["netsparse"] == pytest.approx(4 / 4.2)
+    assert model.set_params(folds=2).fit(X, Y).abilities_.notna().all() and len(inner) == 2
+
+
 def test_too_few_lines_for_folds_keep_the_prior_weights():
     with pytest.warns(kp.Note, match="prior weights"):
         model = quick().fit(X, Y[::15])

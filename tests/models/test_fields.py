@@ -33,7 +33,7 @@ def test_the_whole_model_is_the_textbooks():
     parts = [M @ M.T, *((term.design @ term.design.T).toarray() for term in plots.terms)]
     parts, ones = [*parts, np.eye(len(y))], np.ones((len(y), 1))
     variances = textbook.reml(parts, ones, y)
-    expected = variances[1:] * [*(term.covariance.spread for term in plots.terms), 1]
+    expected = variances[1:] * [*(term.covariance.kernel_variance for term in plots.terms), 1]
     np.testing.assert_allclose(model.variance_components_[1:], expected, rtol=0.02, atol=2e-3)
     in_the_field = model.variance_components_.filter(like="field").sum()
     assert in_the_field == pytest.approx(PLOTS["trend"].var(), rel=0.2)

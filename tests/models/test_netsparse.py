@@ -9,7 +9,7 @@ from netsparse_checks import engines_compared, small_chain
 from support import population
 
 import krmmpy as kp
-from krmmpy.samplers.netsparse import pymc_twin
+from krmmpy.samplers.netsparse import eigenbasis, pymc_twin
 from krmmpy.samplers.netsparse.draws import LinearDraws, NetworkDraws
 from krmmpy.samplers.netsparse.inputs import expand
 
@@ -76,6 +76,33 @@ def test_intervals_cover_the_true_values(make):
     assert table["genetic_value"].between(table["lower"], table["upper"]).all()
     assert table["reliability"].between(0, 1).all() and table["reliability"].mean() > 0.4
     assert model.rank(np.full((1, 60), np.nan))["reliability"][0] == 0
+
+
+def families(n=240, p=60, seed=0):
+    """Six families, each of which lacks its own third of the markers."""
+    X, noise = markers(n, p, seed)
+    family = np.arange(n) % 6
+    X[(np.random.default_rng(seed).random((6, p)) < 1 / 3)[family]] = np.nan
+    return X, noise, np.array([-2, -1, 0, 0.5, 1, 2.5])[family]
+
+
+def test_calls_that_a_family_lacks_do_not_pass_for_epistasis():
+    X, noise, means = families(600, 300)
+    model = kp.NetSparse(n_iter=300, n_chains=2, random_state=0)
+    assert accuracy(model, X, means, noise) > 0.97
+    parts = model.variance_components_
+    assert parts["epistatic"] < 0.1 * parts["additive"]
+    assert model.rank(X)[["prediction", "breeding_value"]].corr().iloc[0, 1] > 0.98
+
+
+@pytest.mark.parametrize("landmarks", [2000, 150])
+def test_the_background_learns_pairs_too_many_to_select(landmarks, monkeypatch):
+    monkeypatch.setattr(eigenbasis, "LANDMARKS", landmarks)
+    X, noise = markers(700, 14)
+    g = np.einsum("ij,jk,ik->i", X - 1, np.random.default_rng(1).normal(0, 0.25, (14, 14)), X - 1)
+    model = kp.NetSparse(n_hidden=1, n_iter=300, n_chains=2, random_state=0)
+    assert accuracy(model, X, g, 0.5 * noise, 400) > 0.9
+    assert model.predict(X[:400]).mean() == pytest.approx((g + 0.5 * noise)[:400].mean())
 
 
 def test_the_adaptive_prior_learns_epistasis_without_main_effects():

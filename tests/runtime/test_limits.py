@@ -65,7 +65,5 @@ caching._CacheLocator.ensure_cache_path = refuse
 from krmmpy.runtime.linalg import mirror_lower, np
 assert mirror_lower(np.tri(2)).all()
 """
-    done = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0 and done.stderr.count("Set NUMBA_CACHE_DIR") == 1, done.stderr

@@ -10,6 +10,7 @@ from scipy.special import betaln
 import krmmpy as kp
 from krmmpy.data.dosages import store_dosages
 from krmmpy.kernels.coding import Coding, Design
+from krmmpy.samplers.netsparse.eigenbasis import Eigenbasis
 from krmmpy.samplers.netsparse.inputs import Inputs, expand, padded
 from krmmpy.samplers.netsparse.network import tanh
 from krmmpy.samplers.netsparse.run import PACES, Recorder, schedule
@@ -42,6 +43,29 @@ def test_linsparse_has_the_posterior_found_by_enumeration():
     model = kp.LinSparse(n_iter=20_000, random_state=0).fit(X, y)
     np.testing.assert_allclose(model.inclusion_probabilities_, inclusion / total, atol=0.01)
     np.testing.assert_allclose(model.marker_effects_, y.std(ddof=1) * effects / total, atol=0.01)
+
+
+@pytest.mark.parametrize("which", [0, 1], ids=["additive", "pairwise"])
+def test_a_backgrounds_draws_for_new_lines_are_the_gaussian_conditional(which):
+    rng, n, count = np.random.default_rng(0), 12, 40_000
+    X, weights = rng.binomial(2, 0.5, (n + 3, 30)), rng.uniform(0.5, 2, n)
+    dosages, training = store_dosages(X), store_dosages(X[:n])
+    basis = Eigenbasis.additive_and_pairwise(rng, training, padded(weights))[which]
+    centred, centring = X - X[:n].mean(axis=0), np.eye(n + 3) - (np.arange(n + 3) < n) / n
+    K = centring @ (centred @ centred.T) ** (which + 1) @ centring.T / basis.unit
+    U = expand(basis.directions, basis.directions.markers, len(padded(weights)))[:, :n].T
+    np.testing.assert_allclose(U.T * weights @ U, np.eye(U.shape[1]), atol=1e-3)
+    np.testing.assert_allclose(U * basis.eigenvalues @ U.T, K[:n, :n], atol=1e-3)
+
+    effects = rng.standard_normal(U.shape[1])
+    given = rng, effects, np.tile(effects[:, None], count), np.ones(count)
+    if which:
+        draws = basis.pairwise_draws(*given).values(dosages, True)
+    else:
+        draws = centred @ basis.marker_effects(*given)[:, 1:]
+    slopes = K[:, :n] @ np.linalg.pinv(K[:n, :n], 1e-8)
+    np.testing.assert_allclose(draws.mean(axis=1), slopes @ U @ effects, atol=0.02)
+    np.testing.assert_allclose(np.cov(draws), K - slopes @ K[:n], atol=0.04)
 
 
 def test_tanh():

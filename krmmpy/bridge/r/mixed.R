@@ -6,8 +6,8 @@ mixed <- function(kernels, X, y, fixed, line, weights, factors = list(), varianc
                   penalised = FALSE) {
   start <- Sys.time()
   if (!is.null(X)) kernels <- lapply(kernels, marker_kernel, X)
-  spreads <- c(vapply(kernels, function(K) mean(diag(K)) - mean(K), 0), rep(1, length(factors)))
-  if (!all(spreads > 0)) stop("a kernel is the same for every pair of lines")
+  kernel_variances <- c(vapply(kernels, function(K) mean(diag(K)) - mean(K), 0), rep(1, length(factors)))
+  if (!all(kernel_variances > 0)) stop("a kernel is the same for every pair of lines")
   root <- sqrt(weights)
   fixed <- fixed * root
   plain <- stats::lm.fit(fixed, y * root) # taken out, or a large mean would cost precision
@@ -15,12 +15,12 @@ mixed <- function(kernels, X, y, fixed, line, weights, factors = list(), varianc
   parts <- c(lapply(kernels, function(K) K[line, line]), lapply(factors, function(f) outer(f, f, "==")))
   parts <- lapply(parts, `*`, outer(root, root))
   alone <- penalised && length(parts) == 1
-  ratio <- if (alone) penalised_ratio(parts[[1]], y, fixed, spreads / mean(1 / weights))
-  fit <- if (is.null(variances)) estimated(parts, spreads * mean(weights), y, fixed, ratio)
+  ratio <- if (alone) penalised_ratio(parts[[1]], y, fixed, kernel_variances / mean(1 / weights))
+  fit <- if (is.null(variances)) estimated(parts, kernel_variances * mean(weights), y, fixed, ratio)
   if (penalised && !alone && is.null(variances)) {
     of_lines <- vapply(factors, function(f) all(f == line), NA)
     error <- c(0, of_lines, mean(1 / rowsum(weights, line)))
-    sizes <- c(spreads, mean(1 / weights))
+    sizes <- c(kernel_variances, mean(1 / weights))
     variances <- penalised_variances(fit$variances, sizes, error, parts, y, fixed)
     fit <- NULL
   }
@@ -35,7 +35,7 @@ mixed <- function(kernels, X, y, fixed, line, weights, factors = list(), varianc
   working <- vapply(parts, function(K) drop(K %*% fit$Py), y)
   structure(seconds = seconds, list(
     variances = variances,
-    spreads = spreads,
+    kernel_variances = kernel_variances,
     coefficients = fit$coefficients + plain$coefficients,
     dual = drop(rowsum(fit$Py * root, line)), # of the lines that have records
     genetic = drop(crossprod(to_records, fit$Py)),

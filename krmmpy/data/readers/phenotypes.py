@@ -21,8 +21,8 @@ from krmmpy.data.readers.record_layouts import (
     find_record_layout,
     long_columns,
     merge_records,
-    spread_traits,
     stack_levels,
+    traits_to_columns,
 )
 from krmmpy.data.readers.spelling import (
     ID_NAMES,
@@ -99,7 +99,7 @@ def read_phenotypes(
     cells, index = _cells_and_ids(table, layout, id_column, known)
     if long := long_columns(list(cells)):
         names = cells[long[0]].to_numpy()
-        spread = spread_traits(table, cells, *long)
+        new_traits = traits_to_columns(table, cells, *long)
     measured = Declared(real)
     absent = Declared([*Declared(missing).words, *set(layout.missing) - set(measured.numbers)])
     if 0 in absent.numbers:
@@ -134,7 +134,7 @@ def read_phenotypes(
         columns[column] = values
     frame = pd.DataFrame(columns, index)
     if long:
-        frame = merge_records(frame, spread, names)
+        frame = merge_records(frame, new_traits, names)
     frame.attrs["roles"] = {column: roles[column] for column in frame}
     return frame
 

@@ -127,7 +127,7 @@ def long_columns(header: list[str]) -> tuple[str, str] | None:
     return (traits[0], values[0]) if traits and values else None
 
 
-def spread_traits(table: Table, cells: pd.DataFrame, trait: str, value: str) -> list[str]:
+def traits_to_columns(table: Table, cells: pd.DataFrame, trait: str, value: str) -> list[str]:
     """Replace the two columns by one for each trait, and list those. The rows stay as they are,
     so that a faulty cell is reported in its own row."""
     names, values = cells.pop(trait), cells.pop(value)
@@ -138,8 +138,8 @@ def spread_traits(table: Table, cells: pd.DataFrame, trait: str, value: str) -> 
         raise InputError(f"{table.source} has a trait and a column named {some(sorted(taken))}.")
     check_memory(50.0 * len(cells) * len(traits), f"A table of {len(traits)} traits", "Use fewer.")
     codes, words = pd.Index(traits).get_indexer(names), values.to_numpy(object)
-    spread = {name: np.where(codes == k, words, "") for k, name in enumerate(traits)}
-    cells[traits] = pd.DataFrame(spread, cells.index, dtype=object)
+    columns = {name: np.where(codes == k, words, "") for k, name in enumerate(traits)}
+    cells[traits] = pd.DataFrame(columns, cells.index, dtype=object)
     note(f"{table.source} has a row for each value. Made a column of each trait: {some(traits)}.")
     return traits
 

@@ -43,17 +43,22 @@ class CrossLayout:
         if self.S0 is not None:
             self.residual["S0"] = non_negative("S0", self.S0)
         for element, own in zip(self.elements, self.columns, strict=True):
-            spec, spread = element.spec, self.products.diagonal()[own].sum() / count
+            spec, total_variance = element.spec, self.products.diagonal()[own].sum() / count
             element.fields |= {"p": len(own), "idColumns": own + 1}
             if element.model != "FIXED":
                 with about(f"Term {element.name}"):
-                    if not spread > 0:
+                    if not total_variance > 0:
                         raise InputError("all of its columns are 0.")
                     one_of("storageMode", spec.get("storageMode") or "double", ("double", "single"))
                     share = proportion("R2", spec.get("R2") or r2 / len(self.elements))
-                    sizes = {"variance": variance, "spread": spread, "share": share, "r2": r2}
+                    sizes = {
+                        "variance": variance,
+                        "total_variance": total_variance,
+                        "share": share,
+                        "r2": r2,
+                    }
                     prior = effect_prior(element.model, spec, **sizes)
-                element.fields |= {**prior, "prior": prior, "R2": share, "MSx": spread}
+                element.fields |= {**prior, "prior": prior, "R2": share, "MSx": total_variance}
             given = {name for name, value in spec.items() if value is not None}
             if unused := sorted(given - OPTIONS - element.fields.keys()):
                 note(f"Term {element.name}: {element.model} has no use for {some(unused)}.")

@@ -76,9 +76,9 @@ class TraitsLayout:
             raise InputError("without an intercept, X may have no missing values.")
         element.term = Term.of(Design(known, Coding(means * self.intercept, ones)))
         element.rest = Design(rest, element.term.coding) if rest.shape[0] else None
-        spread = float(known.summary.variance @ known.summary.call_rate)
+        total_variance = float(known.summary.variance @ known.summary.call_rate)
         with about("Cov"):
-            mode = share * self._covariance / spread
+            mode = share * self._covariance / total_variance
             prior = covariance_prior(spec.get("Cov"), mode, self.traits + 1)
         element.fields |= {"colMeans": means, "Cov": settings_of(prior, spec.get("Cov"))}
         if prior.kind == UN:  # BGLR draws with this many more degrees of freedom than it states

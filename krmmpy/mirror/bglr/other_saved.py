@@ -105,11 +105,11 @@ def _multitrait_traces(fit: BGLRFit, prefix: str) -> Traces:
                 else np.zeros((len(specific), np.size(settings.M)))
             )
             history[f"{stem}W"] = W = W.reshape(len(specific), -1, count).swapaxes(1, 2)
-            spread = np.sqrt(specific)[:, None] * np.eye(count)
+            specific_root = np.sqrt(specific)[:, None] * np.eye(count)
             root = (
-                np.dstack([W, spread])
+                np.dstack([W, specific_root])
                 if settings.type == "FA"
-                else np.linalg.solve(np.eye(count) - W, spread)
+                else np.linalg.solve(np.eye(count) - W, specific_root)
             )
             history |= {f"{stem}Omega": root @ root.swapaxes(1, 2)} if stem else {}
         elif stem:

@@ -148,9 +148,11 @@ def _read_random(element: Element, rows: Rows, share: float, r2: float) -> None:
     known, rest = random_columns(element, rows)
     design = Design(known, Coding(known.summary.mean, np.ones(known.shape[1])))
     term = element.term = Term.of(design, None if model == "RKHS" else w)
-    spread = element.fields["d"].mean() if model == "RKHS" else term.spread
+    total_variance = element.fields["d"].mean() if model == "RKHS" else term.total_variance
     variance, p = rows.variances()[0], len(term.columns)
-    term.prior = effect_prior(model, spec, variance=variance, spread=spread, share=share, r2=r2)
+    term.prior = effect_prior(
+        model, spec, variance=variance, total_variance=total_variance, share=share, r2=r2
+    )
     if model == "BRR_sets":
         sets = term.sets = pd.factorize(np.ravel(spec.get("sets", [])))[0]
         if len(sets) != p or (sets < 0).any():
@@ -159,7 +161,7 @@ def _read_random(element: Element, rows: Rows, share: float, r2: float) -> None:
     element.rest = Design(rest, design.coding) if rest.shape[0] else None
     element.fields |= {**term.prior, "prior": term.prior, "R2": share, "colMeans": term.coding.mean}
     if model != "RKHS":
-        element.fields["MSx"] = spread
+        element.fields["MSx"] = total_variance
 
 
 def random_columns(element: Element, rows: Rows) -> tuple[Dosages, Dosages]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from krmmpy.kernels.basis import MarkerBasis, SuppliedBasis
 from krmmpy.kernels.coding import Design
-from krmmpy.kernels.functions import checked_spread
+from krmmpy.kernels.functions import checked_variance_among
 from krmmpy.models.mixed.predictor import Solution
 from krmmpy.models.plots import Plots
 from krmmpy.models.values import GeneticValues
@@ -41,7 +41,12 @@ def fit_one_kernel(basis: Basis, kernel: np.ndarray, data: LineData, penalised: 
 
 def kernel_terms(plots: Plots, kernels: dict[str, np.ndarray]) -> list[Term]:
     return [
-        Term(name, plots.data.line, Related(K, checked_spread(K, f"The kernel {name!r}")), True)
+        Term(
+            name,
+            plots.data.line,
+            Related(K, checked_variance_among(K, f"The kernel {name!r}")),
+            True,
+        )
         for name, K in kernels.items()
     ]
 

@@ -272,8 +272,8 @@ class MixedModel(GenomicModel):
         fit = fit_in_r(basis, plots.records, plots.terms, self._penalised)
         count = len(matrices)
         genetic = [
-            Term(name, plots.data.line, Independent(spread=spread), True)
-            for name, spread in zip(matrices, fit.spreads, strict=False)
+            Term(name, plots.data.line, Independent(kernel_variance=kernel_variance), True)
+            for name, kernel_variance in zip(matrices, fit.kernel_variances, strict=False)
         ]
         components = plots.components([*genetic, *plots.terms], fit.reported, fit.covariance)
         equations = plots.given(fit.genetic, fit.variances[count:])

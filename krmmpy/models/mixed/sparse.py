@@ -33,12 +33,14 @@ class PedigreeFit:
         related = with_unknown_dams(ancestry.relationships, self._dams)
         dams = self._dams % len(related)
         own, place = related.pruned(np.r_[self._animals, dams])
-        if (spread := own.spread(place[basis.members])) < 1e-10:
+        if (kernel_variance := own.variance_among(place[basis.members])) < 1e-10:
             raise InputError("The pedigree makes all the lines the same, so it cannot rank them.")
-        self._genetic = [Term(GENETIC, place[self._animals], Inherited(own, spread), True)]
+        self._genetic = [Term(GENETIC, place[self._animals], Inherited(own, kernel_variance), True)]
         if dams.size:
             mothers, among_mothers = related.pruned(dams)
-            self._genetic.append(Term(MATERNAL, among_mothers[dams], Inherited(mothers, spread)))
+            self._genetic.append(
+                Term(MATERNAL, among_mothers[dams], Inherited(mothers, kernel_variance))
+            )
         terms, start = [*self._genetic, *plots.terms], None
         check_names([term.name for term in terms])
         if not dams.size and len(basis.members) <= len(own.typed):  # dense steps are quicker then
@@ -96,11 +98,14 @@ class PedigreeFit:
             return self.plots.reported(self._optimum)
         values, covariance = self._estimates()
         found = self.plots.components(self.equations.terms, values[1:], covariance[1:, 1:])
-        return replace(found, shared=values[0] * self._genetic[0].covariance.spread)
+        return replace(found, shared=values[0] * self._genetic[0].covariance.kernel_variance)
 
     def maternal(self) -> pd.DataFrame:
         values, errors = self._estimates()
-        spread, (shared, direct, maternal) = self._genetic[0].covariance.spread, values[:3]
+        kernel_variance, (shared, direct, maternal) = (
+            self._genetic[0].covariance.kernel_variance,
+            values[:3],
+        )
         correlation = error = np.nan
         if direct and maternal:
             correlation = shared / np.sqrt(direct * maternal)
@@ -108,7 +113,7 @@ class PedigreeFit:
             if not self._optimum.at_zero[2]:  # which is a correlation of ±1
                 error = np.sqrt(slopes @ errors[:3, :3] @ slopes / direct / maternal)
         rows = {
-            "covariance": (spread * shared, spread * np.sqrt(errors[0, 0])),
+            "covariance": (kernel_variance * shared, kernel_variance * np.sqrt(errors[0, 0])),
             "correlation": (correlation, error),
             "heritability": self._components.share(MATERNAL),
         }

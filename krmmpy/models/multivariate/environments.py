@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from krmmpy.data.factors import ENVIRONMENT
-from krmmpy.kernels.functions import checked_spread
+from krmmpy.kernels.functions import checked_variance_among
 from krmmpy.models.multivariate.factors import adjusted
 from krmmpy.models.multivariate.reporting import matrix_tables
 from krmmpy.models.plots import CELL, LINE, Plots, check_names
@@ -24,7 +24,10 @@ class Environments:
 
     def __init__(self, plots: Plots, kernel: np.ndarray, covariance: str, solver: str) -> None:
         self.plots, data, records = plots, plots.data, plots.records
-        self.names, self.spread = records.fixed_design.levels[ENVIRONMENT], checked_spread(kernel)
+        self.names, self.kernel_variance = (
+            records.fixed_design.levels[ENVIRONMENT],
+            checked_variance_among(kernel),
+        )
         count = len(self.names)
         if count == 1:
             note(f"Every record is from {self.names[0]!r}, so no genotype × environment is fitted.")
@@ -34,7 +37,7 @@ class Environments:
         residuals = variances[-count:].clip(least / data.noise)
         self._own = [name for name in (LINE, CELL) if name in start]
         scale = residuals * data.noise + sum(start[name] for name in self._own)
-        genetic = Compound(scale / self.spread, own=count > 1)
+        genetic = Compound(scale / self.kernel_variance, own=count > 1)
         wanted = structure_named(covariance, genetic.scale)
         wanted = genetic if count == 1 else wanted
 
@@ -48,7 +51,7 @@ class Environments:
         main = start.get(LINE, np.median(scale)) / 2
         interaction = start[CELL] / 2 if CELL in start else residuals.min() * data.noise / 4
         terms: list[tuple[Structure, list[float] | np.ndarray]] = [
-            (genetic, np.array([main, interaction])[: len(genetic.units)] / self.spread)
+            (genetic, np.array([main, interaction])[: len(genetic.units)] / self.kernel_variance)
         ]
         if self._own:
             own = Compound(scale, LINE in start, CELL in start)
@@ -91,7 +94,7 @@ class Environments:
             genetic, *others, residual = matrices
             own = _split(others.pop(0)) if self._own else np.zeros(2)
             return np.r_[
-                self.spread * _split(genetic),
+                self.kernel_variance * _split(genetic),
                 own[np.isin([LINE, CELL], self._own)],
                 [matrix[0, 0] for matrix in others],
                 np.average(residual.diagonal(), weights=shares),
@@ -103,7 +106,9 @@ class Environments:
 
     @property
     def genetic_tables(self) -> dict[str, pd.DataFrame]:
-        return matrix_tables(self.fit, lambda matrices: self.spread * matrices[0], self.names)
+        return matrix_tables(
+            self.fit, lambda matrices: self.kernel_variance * matrices[0], self.names
+        )
 
     @property
     def tested(self) -> np.ndarray:

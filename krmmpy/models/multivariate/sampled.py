@@ -86,7 +86,11 @@ def sample_traits(
     layers = [(2, False, tails), (_OWN_LOCI, True, 0.0)] if prior in SPARSE else [(1, False, tails)]
     parts = [
         TraitsTerm(
-            term.columns, CovariancePrior.half_t(size * share / term.spread), counts, own, df
+            term.columns,
+            CovariancePrior.half_t(size * share / term.total_variance),
+            counts,
+            own,
+            df,
         )
         for size, own, df in layers
         for term in terms.values()
@@ -94,7 +98,9 @@ def sample_traits(
     residual = CovariancePrior.half_t(np.full(count, 1 - r2))
     model = TraitsModel(Y, common, fixed, wanted, parts, residual)
     sizes = (
-        np.repeat([t.spread for t in terms.values()], [len(t.columns) for t in terms.values()])
+        np.repeat(
+            [t.total_variance for t in terms.values()], [len(t.columns) for t in terms.values()]
+        )
         ** 0.5
     )
     chosen = chosen_draws(schedule, n_draws)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from krmmpy.data.factors import as_factor
 from krmmpy.data.records import Records
-from krmmpy.kernels.functions import checked_spread
+from krmmpy.kernels.functions import checked_variance_among
 from krmmpy.models.fields import plots_of
 from krmmpy.models.multivariate.factors import adjusted
 from krmmpy.models.multivariate.reporting import matrix_tables
@@ -34,7 +34,9 @@ class Traits:
         for name in self.names:
             with about(f"Trait {name!r}"):
                 self.plots.append(plots_of(records.of_trait(name)))
-        self.spreads = [checked_spread(K, f"The kernel {name!r}") for name, K in kernels.items()]
+        self.kernel_variances = [
+            checked_variance_among(K, f"The kernel {name!r}") for name, K in kernels.items()
+        ]
         lines = (np.searchsorted(records.rows, plots.records.rows) for plots in self.plots)
         self._adjusted = adjusted(
             self.plots,
@@ -56,7 +58,7 @@ class Traits:
         self.scale = np.array([plots.data.variance for plots in self.plots])
         few = len(self.names) <= UNSTRUCTURED_TRAITS and str(covariance).lower() == "auto"
         wanted = structure_named(
-            "unstructured" if few else covariance, self.scale / self.spreads[0]
+            "unstructured" if few else covariance, self.scale / self.kernel_variances[0]
         )
         if isinstance(wanted, Compound):
             raise InputError('Traits have their own units, so their covariance is not "compound".')
@@ -94,14 +96,14 @@ class Traits:
         share = shape * np.sqrt(np.outer(scale, scale)) / len(self.terms)
         order = count if count <= UNSTRUCTURED_TRAITS else _OTHER_FACTORS
         units: list[float | np.ndarray] = [
-            *self.spreads,
-            *[1] * (len(self.terms) - len(self.spreads) - 1),
+            *self.kernel_variances,
+            *[1] * (len(self.terms) - len(self.kernel_variances) - 1),
             self._noise,
         ]
         structures = [of_order(scale / unit, order) for unit in units]
         structures[0] = of_order(structures[0].scale, genetic_order)
         if self._replicated.any() and not self._replicated.all():
-            structures[len(self.spreads)] = InSome(scale, self._replicated)
+            structures[len(self.kernel_variances)] = InSome(scale, self._replicated)
         matrices = [share / np.sqrt(np.outer(unit, unit)) for unit in units]
         return structures, [s.near(matrix) for s, matrix in zip(structures, matrices, strict=True)]
 
@@ -115,7 +117,7 @@ class Traits:
         """Of the lines, and of the levels of each random factor that this trait has."""
         found, levels = dict(self._adjusted[slot].effects), self.plots[slot].levels
         if self._replicated[slot]:
-            found[LINE] = self.equations.predicted(len(self.spreads))[:, slot]
+            found[LINE] = self.equations.predicted(len(self.kernel_variances))[:, slot]
         for name in self._factors.keys() & levels.keys():
             places = self._factors[name].categories.get_indexer(levels[name].categories)
             found[name] = self.equations.predicted(self.terms.index(name))[places, slot]
@@ -123,10 +125,12 @@ class Traits:
 
     def components(self) -> list[Components]:
         """Of each trait."""
-        units = np.r_[self.spreads, np.ones(len(self.terms) - len(self.spreads))]
+        units = np.r_[self.kernel_variances, np.ones(len(self.terms) - len(self.kernel_variances))]
         values, rows = self.fit.estimate(lambda matrices: np.einsum("kss,k->sk", matrices, units))
         return [
-            each.added_to(Components(self.terms, own, errors.T @ errors, len(self.spreads), noise))
+            each.added_to(
+                Components(self.terms, own, errors.T @ errors, len(self.kernel_variances), noise)
+            )
             for each, own, errors, noise in zip(
                 self._adjusted, values, rows.swapaxes(0, 1), self._noise, strict=True
             )
@@ -134,9 +138,9 @@ class Traits:
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Such as "genetic_covariance", which is that of all kernels together."""
-        count = len(self.spreads)
+        count = len(self.kernel_variances)
         terms = {
-            "genetic": lambda matrices: np.tensordot(self.spreads, matrices[:count], 1),
+            "genetic": lambda matrices: np.tensordot(self.kernel_variances, matrices[:count], 1),
             RESIDUAL: lambda matrices: matrices[-1],
         }
         return {
@@ -148,13 +152,13 @@ class Traits:
 
 def check_distinct(table: pd.DataFrame) -> None:
     """A trait that follows from others has no residual of its own, so no model fits."""
-    pairs, twins = table.corr(min_periods=4).abs(), []
-    twins += [pair for pair in combinations(table, 2) if pairs.loc[pair] > 1 - 1e-9]
-    if not twins and len(complete := table.dropna()) > 2 * table.shape[1]:
+    pairs, dependent = table.corr(min_periods=4).abs(), []
+    dependent += [pair for pair in combinations(table, 2) if pairs.loc[pair] > 1 - 1e-9]
+    if not dependent and len(complete := table.dropna()) > 2 * table.shape[1]:
         values, vectors = np.linalg.eigh(complete.corr().fillna(0) + np.diag(complete.std() == 0))
-        twins += [table.columns[np.abs(vectors[:, 0]) > 1e-4]] * bool(values[0] < 1e-9)
-    if twins:
+        dependent += [table.columns[np.abs(vectors[:, 0]) > 1e-4]] * bool(values[0] < 1e-9)
+    if dependent:
         raise InputError(
-            f"Of the traits {some(twins[0])}, one is a copy, a multiple or a sum of the rest. "
+            f"Of the traits {some(dependent[0])}, one is a copy, a multiple or a sum of the rest. "
             "Leave it out of the joint fit."
         )

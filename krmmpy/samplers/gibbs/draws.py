@@ -29,7 +29,7 @@ class EffectDraws:
         effects = np.zeros(len(term.coding.used))
         effects[term.coding.used] = unit * mean
         variance = unit**2 * float(np.mean(mean**2 + sd**2))
-        return cls(term.coding, effects, draws, unit / np.sqrt(term.spread), variance)
+        return cls(term.coding, effects, draws, unit / np.sqrt(term.total_variance), variance)
 
 
 class Drawn(NamedTuple):
@@ -62,8 +62,10 @@ class Keeper(Observer):
             for kept, term, span in zip(
                 self.draws, self.model.terms, self.model.spans, strict=True
             ):
-                # Scaled by the columns' spread, effects stay within the range of float16.
-                kept[term.coding.used, k] = draws.effects[rows[k], span] * np.sqrt(term.spread)
+                # Scaled by the columns' total variance, effects stay within the range of float16.
+                kept[term.coding.used, k] = draws.effects[rows[k], span] * np.sqrt(
+                    term.total_variance
+                )
         return {
             "terms": draws.values.var(axis=2, ddof=1),
             "factors": factors.variances,

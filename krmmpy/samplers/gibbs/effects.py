@@ -48,16 +48,16 @@ def draw_effects(problem: Problem, state: State, work: Work, t: int, rng: Genera
     before, change, earlier_change, last, earlier = residual.copy(), 0.0, 0.0, 0, 0
     for j in range(effects.size):
         shrinkage = 1 + information[j] * variances[j]
-        variance, hurdle = variances[j] / shrinkage, -1.0
+        variance, threshold = variances[j] / shrinkage, -1.0
         if sparse:
             u = rng.random()
-            hurdle = np.log((odds_out * u / (1 - u)) ** 2 * shrinkage)
+            threshold = np.log((odds_out * u / (1 - u)) ** 2 * shrinkage)
         noise = np.sqrt(variance) * rng.standard_normal()
         score = information[j] * effects[j] - overlap[j] * change + shift_and_multiply(
             packed, even, earlier_change, addresses[earlier], levels + 16 * earlier,
             addresses[j], levels + 16 * j, residual, weights,
         )  # fmt: skip
-        effect = variance * score + noise if variance * score * score > hurdle else 0.0
+        effect = variance * score + noise if variance * score * score > threshold else 0.0
         earlier_change, earlier = change, last
         change, last, effects[j] = effect - effects[j], j, effect
     for left, j in (earlier_change, earlier), (change, last):

@@ -36,13 +36,13 @@ def effect_prior(
     given: Mapping[str, object],
     *,
     variance: float,
-    spread: float,
+    total_variance: float,
     share: float,
     r2: float,
 ) -> Prior:
     """Fill in what is not `given`, so that the term explains `share` of the trait's `variance`.
 
-    `spread` sums the variances of the term's columns, and `r2` is the share of all terms.
+    `total_variance` sums the variances of the term's columns, and `r2` is the share of all terms.
     """
     prior: Prior = {"model": model}
 
@@ -58,7 +58,7 @@ def effect_prior(
         setting(rate, (prior[shape] - 1) / mode)
 
     if model == "BL":
-        penalty = setting("lambda", np.sqrt(2 * (1 - r2) * spread / share))
+        penalty = setting("lambda", np.sqrt(2 * (1 - r2) * total_variance / share))
         prior["type"] = one_of("type", given.get("type") or "gamma", ("gamma", "beta", "FIXED"))
         if prior["type"] == "gamma":
             gamma("shape", "rate", penalty**2)
@@ -71,7 +71,7 @@ def effect_prior(
         return prior
     student = model in ("BayesA", "BayesB")  # a t distribution needs degrees of freedom
     check = positive_number if student else non_negative
-    scale = variance * share * (setting("df0", DEGREES, check) + 2) / spread
+    scale = variance * share * (setting("df0", DEGREES, check) + 2) / total_variance
     if model in SPARSE:
         scale /= setting("probIn", 0.5, proportion)
         setting("counts", 10)

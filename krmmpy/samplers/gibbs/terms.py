@@ -17,16 +17,18 @@ from krmmpy.samplers.gibbs.priors import Prior
 class Term:
     columns: Columns
     coding: Coding
-    spread: float  # the sum of the columns' variances, which sets the default prior's scale
+    total_variance: float  # the sum of the columns' variances, which sets the default prior's scale
     prior: Prior = field(default_factory=dict)
     sets: np.ndarray | None = None  # BRR_sets: which variance each column has, from 0
 
     @classmethod
     def of(cls, design: Design, w: np.ndarray | None = None) -> Self:
-        """With `w`, the spread is that of the uncentred columns with each line's row times w."""
+        """With `w`, the variance is that of the uncentred columns, with each line's row times w."""
         columns, mean = Columns.of(design), design.coding.mean
         if w is None or np.ptp(w) == 0:
-            return cls(columns, design.coding, columns.spread() * (1 if w is None else w[0] ** 2))
+            return cls(
+                columns, design.coding, columns.total_variance() * (1 if w is None else w[0] ** 2)
+            )
         squares = columns.squares(w**2) + 2 * mean * design.project(w**2) + mean**2 * (w @ w)
         variances = squares / len(w) - (design.project(w) / len(w) + mean * w.mean()) ** 2
         return cls(columns, design.coding, float(variances.sum()))

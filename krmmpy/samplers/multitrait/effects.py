@@ -50,13 +50,13 @@ def draw_normal_effects(
         last, narrowness = j, 1 / scales[j]
         if sparse:  # whether it is in, with its effects integrated out
             u = rng.random()
-            evidence, hurdle = 0.0, (odds_out * u / (1 - u)) ** 2
+            evidence, threshold = 0.0, (odds_out * u / (1 - u)) ** 2
             for k in range(traits):
                 precision = precisions[k] * narrowness
                 score = scores[k] + squares[j] * effects[j - start, k]
                 evidence += score * score / (squares[j] + precision)
-                hurdle *= 1 + squares[j] / precision
-            is_in = 1.0 * (evidence > np.log(hurdle))
+                threshold *= 1 + squares[j] / precision
+            is_in = 1.0 * (evidence > np.log(threshold))
             inside += is_in
             for k in range(traits):
                 included[j, k] = is_in
@@ -92,11 +92,12 @@ def draw_sparse_effects(
     noise_precision, prior = invert(covariances.matrices[-1]), invert(covariances.matrices[t])
     before, traits = _load(problem, work, noise_precision), len(prior)
     changes, scores = np.zeros(len(before), np.float32), np.zeros(len(before), np.float32)
-    odds_out, spread, inside = np.empty(traits), np.empty(traits), np.zeros(traits)
+    odds_out, conditional, inside = np.empty(traits), np.empty(traits), np.zeros(traits)
     for k in range(traits):
-        odds_out[k], spread[k] = 1 / state.inclusion[t, k] - 1, 1 / prior[k, k]
+        odds_out[k], conditional[k] = 1 / state.inclusion[t, k] - 1, 1 / prior[k, k]
         for other in range(traits):
-            prior[k, other] *= -spread[k] * (other != k)  # now the regression on the other traits
+            # Row k becomes the regression of trait k's effect on the others'.
+            prior[k, other] *= -conditional[k] * (other != k)
     packed, addresses, levels = problem.packed[t], problem.addresses, problem.levels.ctypes.data
     squares, residual, weights = problem.squares, work.residual, work.weights
     effects, included, last = state.effects, state.included, problem.edges[t]
@@ -109,9 +110,9 @@ def draw_sparse_effects(
         for k in range(traits):
             changes[k] = 0
         for k in range(traits):
-            information, variance = squares[j] * noise_precision[k, k], spread[k]
+            information, variance = squares[j] * noise_precision[k, k], conditional[k]
             shrinkage, u, z = 1 + information * variance, rng.random(), rng.standard_normal()
-            hurdle, given = (
+            threshold, given = (
                 np.log((odds_out[k] * u / (1 - u)) ** 2 * shrinkage),
                 variance / shrinkage,
             )
@@ -121,7 +122,7 @@ def draw_sparse_effects(
             old = effects[j, k] * included[j, k]
             score = scores[k] - squares[j] * changes[k] + information * old
             rest = score - information * mean
-            is_in = 1.0 * (mean * (score + rest) + given * rest * rest > hurdle)
+            is_in = 1.0 * (mean * (score + rest) + given * rest * rest > threshold)
             new = mean + is_in * (given * rest + sd_in * z) + (1 - is_in) * sd_out * z
             effects[j, k], included[j, k] = new, is_in
             inside[k] += is_in

@@ -14,7 +14,7 @@ from krmmpy.samplers.netsparse.inputs import Inputs
 from krmmpy.samplers.netsparse.trait import Trait
 from krmmpy.samplers.netsparse.windows import Windows
 
-LEAST_HETEROZYGOSITY_SPREAD = 0.05  # lest a few heterozygous calls in inbreds count for much
+LEAST_HETEROZYGOSITY_SD = 0.05  # lest a few heterozygous calls in inbreds count for much
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Architecture:
         share = replace(dominance, slope=0 * dominance.slope, bend=dominance.used / 1.0)
         share = share.scaled(1 / dominance.used.sum())
         values = Design(dosages, share) @ np.ones(dosages.shape[1])
-        unit = max(values.std(), LEAST_HETEROZYGOSITY_SPREAD)
+        unit = max(values.std(), LEAST_HETEROZYGOSITY_SD)
         inputs = (
             self.inputs[0],
             Inputs.of(Design(dosages, dominance), trait.weights),

@@ -46,7 +46,7 @@ class Background(NamedTuple):
         """The more markers a chain expects at its `start`, the less it expects of this term."""
         directions = basis.directions if basis else Inputs.none()
         eigenvalues = basis.eigenvalues if basis else np.zeros(0)
-        scale = float(prior.spread / np.sqrt(1 + start))
+        scale = float(prior.width / np.sqrt(1 + start))
         effects, scores, expected = np.zeros((3, len(eigenvalues)))
         state, values = record(scale=scale, **prior._asdict()), padded(0 * trait.target)
         return cls(directions, np.sqrt(eigenvalues), effects, values, state, scores, expected)

@@ -27,7 +27,7 @@ def quantised(values: np.ndarray, dtype: Integers = np.int8) -> tuple[np.ndarray
     return np.rint(values / step).astype(dtype), step
 
 
-def spread_out(values: np.ndarray, coding: Coding) -> np.ndarray:
+def for_all_markers(values: np.ndarray, coding: Coding) -> np.ndarray:
     """From one row for each input to one for each marker."""
     every = np.zeros((len(coding.used), *values.shape[1:]), values.dtype)
     every[coding.used] = values
@@ -46,8 +46,8 @@ class LinearDraws:
         cls, coding: Coding, mean: np.ndarray, draws: Iterable[np.ndarray], dtype: Integers
     ) -> Self:
         effects, steps = zip(*(quantised(draw, dtype) for draw in draws), strict=True)
-        stacked = spread_out(np.stack(effects, axis=1), coding)
-        return cls(coding, spread_out(mean, coding), stacked, np.array(steps))
+        stacked = for_all_markers(np.stack(effects, axis=1), coding)
+        return cls(coding, for_all_markers(mean, coding), stacked, np.array(steps))
 
     def values(self, dosages: Dosages, each: bool) -> np.ndarray:
         design = Design(dosages, self.coding)

@@ -63,16 +63,18 @@ def sweep(rng: Generator, layer: Linear, trait: Trait, residual: np.ndarray, tal
     for j in range(effects.size):
         old, squares = effects[j], inputs.squares[j]
         score = product(inputs, j, residual) + old * squares
-        hurdle = rng.standard_exponential() * (1 if old else -1) - log_odds
+        threshold = rng.standard_exponential() * (1 if old else -1) - log_odds
         # Most inputs fail this bound on their support, which needs no logarithm.
         gain = precision * scale * scale
-        if not (old or tally) and gain * precision * score**2 < 2 * hurdle * (1 + gain * squares):
+        if not (old or tally) and gain * precision * score**2 < 2 * threshold * (
+            1 + gain * squares
+        ):
             continue
         support, mean, variance = evidence(score, squares, scale, precision)
         if tally:
             chance = share_of(log_odds + support)
             layer.expected[0, j], layer.expected[1, j] = chance * mean, chance
-        new = mean + np.sqrt(variance) * rng.standard_normal() if support > hurdle else 0.0
+        new = mean + np.sqrt(variance) * rng.standard_normal() if support > threshold else 0.0
         if new != old:
             add_input(residual, old - new, inputs, j, trait.weights)
             effects[j] = new

@@ -95,6 +95,6 @@ def nearby(rng: Generator, marker: int) -> int:
 
 
 @lean
-def half_normal_ratio(old: float, new: float, spread: float) -> float:
+def half_normal_ratio(old: float, new: float, width: float) -> float:
     """The log prior ratio for a step in the logarithm of a half-normal scale."""
-    return (old * old - new * new) / (2 * spread * spread) + np.log(new / old)
+    return (old * old - new * new) / (2 * width * width) + np.log(new / old)

@@ -24,7 +24,7 @@ from krmmpy.samplers.netsparse.loops import (
     record,
     rescale,
 )
-from krmmpy.samplers.netsparse.trait import PAPER_SPREAD, Trait
+from krmmpy.samplers.netsparse.trait import PAPER_SCALE, Trait
 
 F = np.float32
 
@@ -112,8 +112,8 @@ def add_unit(
 def linearise(net: Network) -> None:
     """Approximate the mean slope in a marker's weights, without looking at the lines."""
     state, direction = net.state, net.direction
-    spread = state.input_scale**2 * state.input_variance * state.count / state.size
-    flattening = F(1 / np.sqrt(1 + 1.4 * spread))  # of tanh, when its argument varies
+    argument_variance = state.input_scale**2 * state.input_variance * state.count / state.size
+    flattening = F(1 / np.sqrt(1 + 1.4 * argument_variance))  # of tanh, when its argument varies
     for h in range(direction.size):
         weight, bias, slope = coefficients(net, h)
         direction[h] = weight * slope * flattening * (1.0001 - tanh(flattening * bias) ** 2)
@@ -132,8 +132,8 @@ def match_gain(net: Network, gain: float) -> None:
 def scales_ratio(net: Network, trial: Network) -> float:
     """The log prior ratio for a step in the logarithms of σh and σo."""
     old, new = net.state, trial.state
-    inner = half_normal_ratio(old.input_scale, new.input_scale, PAPER_SPREAD)
-    return inner + half_normal_ratio(old.output_scale, new.output_scale, PAPER_SPREAD)
+    inner = half_normal_ratio(old.input_scale, new.input_scale, PAPER_SCALE)
+    return inner + half_normal_ratio(old.output_scale, new.output_scale, PAPER_SCALE)
 
 
 @lean

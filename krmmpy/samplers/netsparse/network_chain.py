@@ -7,7 +7,7 @@ import numpy as np
 from krmmpy.kernels.coding import Coding
 from krmmpy.runtime.compiled import entry
 from krmmpy.samplers.netsparse import marker_moves, unit_moves
-from krmmpy.samplers.netsparse.draws import NetworkDraws, Part, SumDraws, quantised, spread_out
+from krmmpy.samplers.netsparse.draws import NetworkDraws, Part, SumDraws, for_all_markers, quantised
 from krmmpy.samplers.netsparse.inputs import Inputs
 from krmmpy.samplers.netsparse.loops import Generator
 from krmmpy.samplers.netsparse.network import Network, Selection, bias_centre, evaluate, rebuild
@@ -125,7 +125,7 @@ class NetworkChain(Chain):
     def snapshot(self) -> Snapshot:
         (outputs, biases, unit), tallies = self._layer(), self.tallies()
         weights, step = quantised(self.chosen.weights.T[self.chosen.slots[tallies["inclusion"]]])
-        included = np.packbits(spread_out(tallies["inclusion"], self.coding))
+        included = np.packbits(for_all_markers(tallies["inclusion"], self.coding))
         offset = float(self.net.values[: self.n_lines].mean())
         effects = tallies["effects"].astype(np.float32)
         return Snapshot(included, weights, step * unit, biases, outputs, offset, effects)
@@ -134,7 +134,7 @@ class NetworkChain(Chain):
         included, weights, *rest, effects = zip(*snapshots, strict=True)
         stacked = np.array(included), np.concatenate(weights), *map(np.array, rest)
         # The draws that were not kept still sharpen the linear part.
-        shift = spread_out(means["effects"] - np.mean(effects, axis=0), self.coding)
+        shift = for_all_markers(means["effects"] - np.mean(effects, axis=0), self.coding)
         return [
             NetworkDraws(self.coding, *stacked),
             SumDraws(self.coding.scaled(shift), np.ones(1)),

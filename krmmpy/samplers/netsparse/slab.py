@@ -27,12 +27,12 @@ EFFECTS_PER_LINE = 0.3
 
 
 class ScalePrior(NamedTuple):
-    """σ has density ∝ σ^(power − 1)·exp(−σ²/2·spread²), which at power 1 is the half-normal.
+    """σ has density ∝ σ^(power − 1)·exp(−σ²/2·width²), which at power 1 is the half-normal.
 
     A lower power puts more mass near 0, for a part that many traits lack.
     """
 
-    spread: float
+    width: float
     power: float = 1.0
 
 
@@ -56,7 +56,7 @@ class Slab(NamedTuple):
         expected = min(expected, (size + 1) / 2)
         prior = record(
             log_odds=float(np.log(expected / (size + 1 - expected))),
-            scale=float(0.5 * min(scale.spread, 1) / np.sqrt(1 + expected)),
+            scale=float(0.5 * min(scale.width, 1) / np.sqrt(1 + expected)),
             **scale._asdict(),
             published=bool(trait.noise["published"]),
             input_variance=input_variance,
@@ -89,7 +89,7 @@ def evidence(
 @lean
 def log_scale_prior(prior: Record, sigma: float) -> float:
     """The log density of log σ under a `ScalePrior`."""
-    return prior.power * np.log(sigma) - (sigma / prior.spread) ** 2 / 2
+    return prior.power * np.log(sigma) - (sigma / prior.width) ** 2 / 2
 
 
 @lean

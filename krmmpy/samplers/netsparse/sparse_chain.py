@@ -29,7 +29,7 @@ from krmmpy.samplers.netsparse.pairs import (
 )
 from krmmpy.samplers.netsparse.run import Chain
 from krmmpy.samplers.netsparse.slab import ScalePrior, Slab, stretch, update_prior
-from krmmpy.samplers.netsparse.trait import PAPER_SPREAD, Trait, update_trait
+from krmmpy.samplers.netsparse.trait import PAPER_SCALE, Trait, update_trait
 from krmmpy.samplers.netsparse.windows import Search, Windows, renew_windows
 
 # The adaptive model's priors, in trait standard deviations.
@@ -115,7 +115,7 @@ class SparseChain(Chain):
 
     def __init__(self, rng: Generator, model: Architecture, trait: Trait, start: int) -> None:
         self.rng, self.model, self.trait = rng, model, trait.fresh()
-        additive = ScalePrior(PAPER_SPREAD) if trait.noise["published"] else ADDITIVE
+        additive = ScalePrior(PAPER_SCALE) if trait.noise["published"] else ADDITIVE
         self.layers = tuple(
             Linear.of(inputs, trait, prior, start)
             for inputs, prior in zip(model.inputs, (additive, DOMINANCE, HETEROSIS), strict=True)

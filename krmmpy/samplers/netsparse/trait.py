@@ -10,7 +10,7 @@ from krmmpy.samplers.netsparse.inputs import padded
 from krmmpy.samplers.netsparse.loops import Generator, Record, accepts, record
 from krmmpy.samplers.standard import standardise
 
-PAPER_SPREAD = 2.0  # of the paper's half-normal priors
+PAPER_SCALE = 2.0  # of the paper's half-normal priors
 NOISE_RATE = 0.5  # of the adaptive model's exponential prior on the precision
 
 
@@ -62,6 +62,6 @@ def _update_precision(rng: Generator, noise: Record, count: int, squares: float)
     for _ in range(6):
         step = 3 / np.sqrt(count) * rng.standard_normal()
         old, new = noise.precision, noise.precision * np.exp(step)
-        rate = (old + new) / (2 * PAPER_SPREAD**2) if noise.published else NOISE_RATE
+        rate = (old + new) / (2 * PAPER_SCALE**2) if noise.published else NOISE_RATE
         if accepts(rng, (count / 2 + 1) * step - (new - old) * (squares / 2 + rate)):
             noise.precision = new

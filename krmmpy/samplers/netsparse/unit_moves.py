@@ -26,7 +26,7 @@ from krmmpy.samplers.netsparse.network import (
     scales_ratio,
 )
 from krmmpy.samplers.netsparse.slab import evidence
-from krmmpy.samplers.netsparse.trait import PAPER_SPREAD, Trait
+from krmmpy.samplers.netsparse.trait import PAPER_SCALE, Trait
 
 
 @lean
@@ -111,7 +111,7 @@ def trade_marker_scale(
 def trade_output_scale(rng: Generator, net: Network) -> None:
     """Lengthen the output weights and shrink σo to match, which leaves the fit as it is."""
     factor, scale = np.exp(0.3 * rng.standard_normal()), net.state.output_scale
-    log_ratio = half_normal_ratio(scale, scale / factor, PAPER_SPREAD)
+    log_ratio = half_normal_ratio(scale, scale / factor, PAPER_SCALE)
     log_ratio += net.outputs.size * np.log(factor)
     if accepts(rng, log_ratio - (factor**2 - 1) * dot(net.outputs, net.outputs) / 2):
         net.state.output_scale /= factor

@@ -143,6 +143,6 @@ class Reduction:
         data, pairs = self._data, self._data.cells.pairs
         if not data.replicated:
             return sparse.csr_array((of_cells, pairs))[*data.cell[data.pairs]]
-        spreading = self.averaging.T.tocsr()
-        taken = spreading @ sparse.csr_array((self._information - of_cells, pairs))
-        return self._entries - taken[data.pairs[0]].multiply(spreading[data.pairs[1]]).sum(axis=1)
+        to_records = self.averaging.T.tocsr()
+        taken = to_records @ sparse.csr_array((self._information - of_cells, pairs))
+        return self._entries - taken[data.pairs[0]].multiply(to_records[data.pairs[1]]).sum(axis=1)
