@@ -24,7 +24,7 @@ def lines(n, p, fractional=False):
     X = rng.integers(0, 3, (n, p), np.int8)
     y = pd.Series(X[:, :50].sum(axis=1) + rng.normal(0, 6, n), [f"L{i}" for i in range(n)])
     return kp.Genotypes.from_frame(
-        pd.DataFrame(X * np.float32(0.99) if fractional else X, y.index)
+        pd.DataFrame(X * rng.uniform(0.9, 1, (n, 1)).astype("f4") if fractional else X, y.index)
     ), y
 
 

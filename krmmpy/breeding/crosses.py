@@ -204,7 +204,7 @@ class Crosses:
         if (n := len(sexes)) < 2:
             raise InputError("A cross needs two parents.")
         if top is None:
-            check_memory(70.0 * n**2, f"Listing all crosses of {n:,} parents", "Give top (--top).")
+            check_memory(80.0 * n**2, f"Listing all crosses of {n:,} parents", "Give top (--top).")
         kept = [self._best(pairs, top) if top else pairs for pairs in _all_pairs(sexes)]
         return self.listed(np.hstack(kept), top)
 

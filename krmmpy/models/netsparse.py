@@ -190,9 +190,11 @@ class NetSparse(_SparseModel):
 
     The default, `prior="adaptive"`, makes the connections sparse as well. Markers reach the
     output directly, through additive and dominance inputs, and in pairs, through hidden units
-    that multiply two rectified dosages. The data decide how much of each there is:
+    that multiply two rectified dosages. Gaussian backgrounds hold the additive and pairwise effects
+    that are too small to select. The data decide how much of each there is:
 
-        y = fixed effects + Σ a·x + Σ d·dominance(x) + h·heterozygosity + Σ w·n(x)·n(x') + e
+        y = fixed effects + Σ a·x + Σ d·dominance(x) + h·heterozygosity + Σ w·n(x)·n(x')
+            + backgrounds + e
 
     Parameters
     ----------

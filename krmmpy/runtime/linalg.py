@@ -9,10 +9,11 @@ import scipy.linalg
 from scipy import sparse
 
 from krmmpy.runtime.compiled import jit, spans
-from krmmpy.runtime.sparse_cholesky import Pattern
+from krmmpy.runtime.sparse_cholesky import HAS_CHOLMOD, Pattern
 
 Matrix: TypeAlias = np.ndarray | sparse.sparray
-SPARSE_EFFECTS = 1500  # equations among more effects than this get a sparse factor, where they can
+# Equations among more effects than this get a sparse factor, where they can.
+SPARSE_EFFECTS = 1500 if HAS_CHOLMOD else np.inf
 
 
 def dense(matrix: Matrix) -> np.ndarray:

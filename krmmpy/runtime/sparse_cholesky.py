@@ -7,6 +7,7 @@ inverted by LAPACK, and the other entries follow from it by the recurrence of Ta
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +21,7 @@ from krmmpy.runtime.memory import check_memory, free_memory
 if TYPE_CHECKING:
     import cvxopt
 
+HAS_CHOLMOD = find_spec("cvxopt") is not None  # some systems have no wheel of it
 _FACTOR_BYTES, _MATRIX_BYTES = 64, 110  # at the peak, for each entry in a lower triangle
 _DENSE_SPEED = 40  # how many of LAPACK's operations take the time of one step of the recurrence
 _SHORT_COLUMN = 128

@@ -39,7 +39,7 @@ def encode(design: Design) -> tuple[np.ndarray, np.ndarray]:
 
     if all(_pack_levels(block(m), levels[m], calls[m]) for m in blocks):
         return calls, levels
-    check_memory(2.0 * n * p, f"Sampling {n} × {p} dosages", "Round them to hard calls.")
+    check_memory(2.3 * n * p, f"Sampling {n} × {p} dosages", "Round them to hard calls.")
     steps = aligned_zeros((p, n + -n % LANES), np.int16)
     for m in blocks:
         round_to_steps(block(m), levels[m], steps[m])

@@ -85,7 +85,7 @@ def _threads(design: Design, records: Records) -> int:
     """Each thread holds a fold as floats."""
     (n, n_fixed), p = records.fixed.shape, design.shape[1]
     copies = 1 if isinstance(design.dosages, PackedDosages) else 2
-    needed = 8 * (p + n_fixed) * (copies * n + 3 * STEPS)
+    needed = 9 * (p + n_fixed) * (copies * n + 3 * STEPS)
     check_memory(
         needed,
         f"Lasso on {n:,} records × {p:,} markers",

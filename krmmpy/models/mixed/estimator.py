@@ -32,6 +32,7 @@ from krmmpy.models.training import DENSE_LINES, Lines, Training, dense_bytes
 from krmmpy.models.values import GeneticValues
 from krmmpy.runtime.errors import InputError, note, one_of
 from krmmpy.runtime.memory import check_memory, free_memory
+from krmmpy.runtime.sparse_cholesky import HAS_CHOLMOD
 from krmmpy.solvers.line_data import LineData
 from krmmpy.solvers.terms import Independent, Term
 
@@ -142,7 +143,8 @@ class MixedModel(GenomicModel):
             raise InputError('engine="r" solves exactly. Leave solver alone.')
         if isinstance(training.lines, PedigreeBasis):
             wanted = one_of("solver", self.solver, ("auto", "sparse", "exact"))
-            if wanted != "exact" and not in_r:
+            usual = wanted == "auto" and (HAS_CHOLMOD or training.records.maternal)
+            if (usual or wanted == "sparse") and not in_r:
                 return self._fit_sparse(training, training.lines)
         if training.records.maternal:
             raise InputError('Maternal effects need solver="sparse" and engine="native".')

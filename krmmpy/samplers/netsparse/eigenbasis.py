@@ -45,7 +45,8 @@ class Eigenbasis:
     ) -> list["Eigenbasis"]:
         """`weights` are padded."""
         n, coding, landmarks = dosages.shape[0], Coding.additive(dosages), dosages
-        check_memory(12.0 * n * min(n, LANDMARKS), f"NetSparse on {n} lines", "Use GBLUP.")
+        needed = (17.0 * n + 60 * min(n, LANDMARKS)) * min(n, LANDMARKS)
+        check_memory(needed, f"NetSparse on {n} lines", "Use GBLUP.")
         if n > LANDMARKS:
             landmarks = dosages.take_lines(np.sort(rng.permutation(n)[:LANDMARKS]))
         pairs, bases = Pairs(coding, landmarks, dtype=np.float32), []
