@@ -41,7 +41,7 @@ def test_fit_gives_the_estimators_answer_and_a_whole_report(krmmpy, trial):
     assert files() == ["markers.csv", "model.krmm", "predictions.csv", "report.html"]
     assert_same_ranking(table(), model.rank(trial.X))
     assert f"{model.h2_:.2f}" in printed.out
-    for part in ("Population structure", "5-fold", "Marker effects", "year[2022]", "numpy"):
+    for part in ("Population structure", "5-fold", "Association along", "year[2022]", "numpy"):
         assert part in report()
     assert not re.search(r"""(src|href)="(?!data:|#)|<script|\bnan\b""", report())
 

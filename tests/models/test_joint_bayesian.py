@@ -58,6 +58,7 @@ def test_it_saves_selects_and_validates(prior):
     assert (lacking["line_value[a]"] == lacking["genetic_value[a]"]).all()
     assert (lacking["line_value[b]"] != lacking["genetic_value[b]"]).any()
     assert kp.select(table, {"a": 1, "b": 1}).table["index_se"].gt(0).all()
+    pytest.importorskip("arviz")
     assert "h2[a]" in model.to_arviz().posterior
 
 

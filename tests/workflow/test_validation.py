@@ -109,4 +109,5 @@ def test_fold_chains_follow_the_length_that_was_asked_for():
     assert lengths(kp.BayesianRegression()) == [750, 2, None]
     assert lengths(kp.BayesianRegression(n_iter=40_000, burn_in=20_000)) == [10_000, 2, 5000]
     assert lengths(kp.BayesianRegression(n_iter=100, n_chains=1)) == [100, 1, None]
-    assert lengths(kp.NetSparse()) == [500, 2, None]
+    assert lengths(kp.NetSparse()) == [150, 2, None]
+    assert lengths(kp.NetSparse("published")) == [500, 2, None]
