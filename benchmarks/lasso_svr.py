@@ -7,16 +7,25 @@ R takes no missing calls, so it gets them already imputed.
 from functools import partial
 
 import numpy as np
-from harness import best_time, dataset, show, time_r, wanted
+from harness import best_time, dataset, real_trait, show, time_r, wanted
 
 import krmmpy as kp
 
 CV_GLMNET = "cv.glmnet(X, y, foldid = rep_len(1:10, length(y)))"
 KSVM = "ksvm(X, y, type = 'eps-svr', kernel = 'rbfdot', epsilon = 0.01, C = 3, fit = FALSE)"
-TARGETS = {("LASSO", "wheat"): 1, ("LASSO", "mice"): 3, ("SVR", "mice"): 50}
+TARGETS = {("LASSO", "wheat"): 1, ("LASSO", "mice"): 5, ("SVR", "mice"): 50}
+
+
+def deep_penalty() -> None:
+    """HDL has large loci, so its best penalty lies far down the path."""
+    X, y, _ = real_trait("mice Biochem.HDL")
+    ours = best_time(partial(kp.Lasso(folds=np.arange(len(y)) % 10).fit, X, y), 1)
+    show("LASSO, mice, HDL", ours, "cv.glmnet", time_r("glmnet", CV_GLMNET, X, y), 5)
 
 
 def main() -> None:
+    if wanted("LASSO, mice, HDL"):
+        deep_penalty()
     for method in ("LASSO", "SVR"):
         for name in ("wheat", "mice"):
             for calls, missing in (("complete", 0.0), ("5% missing", 0.05)):

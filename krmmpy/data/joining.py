@@ -154,7 +154,8 @@ def trait_values(y: Any) -> np.ndarray:
     """One trait as floats, with NaN for no value."""
     if y is None:
         raise InputError("The model requires y to be passed, but the target y is None.")
-    values = column_or_1d(y if index_of(y) is None else y.to_numpy(na_value=np.nan), warn=True)
+    cells = y if index_of(y) is None else y.to_numpy(object, na_value=np.nan)
+    values = column_or_1d(cells, warn=True)
     try:
         values = values.astype(float)
     except (TypeError, ValueError) as error:

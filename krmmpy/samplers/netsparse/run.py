@@ -162,5 +162,5 @@ def sample(
     traces = {name: trace[name].to_numpy().reshape(len(chains), -1) for name in trace}
     remedy = "Predictions often converge long before these do; for these, set a larger n_iter."
     snapshots = [snapshot for recorder in recorders for snapshot in recorder.snapshots.values()]
-    parts = chains[0].parts(snapshots, means)
+    parts = recorders[0].chain.parts(snapshots, means)  # a cluster sends back a copy
     return Posterior(parts, means, trace, verdict, Convergence.of(traces, remedy), length * stride)
