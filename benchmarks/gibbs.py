@@ -53,7 +53,7 @@ def sweeps(name: str, prior: str, kind: str) -> None:
         f"burnIn = {count // 3}, verbose = FALSE)"
     )
     theirs = time_r("BGLR", code, filled, y)
-    show(job, ours, "BGLR", theirs and theirs / count, 5 if name == "mice" else 2.5)
+    show(job, ours, "BGLR", theirs and theirs / count, 5)
     if prior in ("BayesA", "BayesB", "BayesC") and kind in ("hard calls", "missing calls"):
         function = prior.replace("BayesC", "BayesCpi")
         setup = f"from janusx.pyBLUP.bayes import {function}; M = (X - X.mean(0)).T.copy()"

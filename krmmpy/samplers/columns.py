@@ -13,7 +13,7 @@ from krmmpy.kernels.coding import Design
 from krmmpy.runtime.compiled import jit, spans
 from krmmpy.runtime.memory import check_memory
 from krmmpy.runtime.simd import aligned_zeros
-from krmmpy.samplers.passes import LANES, weighted_products
+from krmmpy.samplers.passes import LANES, weighted_squares
 
 BLOCK_VALUES = 2**17  # encoded at a time, so that they stay in the cache
 
@@ -80,10 +80,10 @@ class Columns:
     def __len__(self) -> int:
         return len(self.addresses)
 
-    def squares(self, weights: np.ndarray, lag: int = 0) -> np.ndarray:
-        """Each column's sum over lines of weight × covariate², or × the column `lag` before it."""
+    def squares(self, weights: np.ndarray) -> np.ndarray:
+        """Each column's sum over lines of weight × covariate²."""
         assert len(weights) == self.n_lines
-        return weighted_products(self.packed, self.addresses, self.levels, padded(weights), lag)
+        return weighted_squares(self.packed, self.addresses, self.levels, padded(weights))
 
     def total_variance(self) -> float:
         """The sum of the columns' variances, if they are centred."""

@@ -1,6 +1,6 @@
 """The samplers' inner loop: one pass over the lines for each marker, sixteen lines at a time.
 
-A pass takes an earlier change of an effect out of the residual and, while the residual is in a
+A pass takes the last change of an effect out of the residual and, while the residual is in a
 register, multiplies it with the next marker. Markers are read at the addresses in `Columns`.
 """
 
@@ -227,18 +227,15 @@ def _shifted(residual: np.ndarray, at: int, shift: Vector) -> Vector:
 
 
 @jit
-def weighted_products(
-    packed: bool, addresses: np.ndarray, levels: np.ndarray, weights: np.ndarray, lag: int
+def weighted_squares(
+    packed: bool, addresses: np.ndarray, levels: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """Each marker's sum of weight × its covariate × that of the marker `lag` places before it."""
+    """Each marker's sum of weight × covariate²."""
     sums = np.zeros(addresses.size)
-    for j in range(lag, addresses.size):
+    for j in range(addresses.size):
         table, total = level_table(levels.ctypes.data + 16 * j), splat(np.float32(0))
-        earlier = level_table(levels.ctypes.data + 16 * (j - lag))
         for k in range(weights.size // LANES):
             x = covariates(packed, addresses[j], k, table)
-            total += (
-                load(weights, LANES * k) * x * covariates(packed, addresses[j - lag], k, earlier)
-            )
+            total += load(weights, LANES * k) * x * x
         sums[j] = lane_sum(total)
     return sums

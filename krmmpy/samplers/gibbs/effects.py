@@ -26,26 +26,21 @@ def chi_square(rng: Generator, degrees: float) -> float:
 
 @strict
 def draw_effects(problem: Problem, state: State, work: Work, t: int, rng: Generator) -> None:
-    """Each effect in turn. Whether a marker is in is drawn with its effect integrated out.
-
-    The residual lags one marker behind, and the markers' overlap makes up for it. The processor can
-    then start a pass over the lines before the last one's effect is known.
-    """
+    """Each effect in turn. Whether a marker is in is drawn with its effect integrated out."""
     term, residual, weights = problem.terms[t], work.line_residual, work.line_precision
     span, n = slice(term.start, term.stop), state.values.shape[1]
     effects, variances = state.effects[span], state.variances[span]
     addresses, levels = problem.addresses[span], problem.levels.ctypes.data + 16 * term.start
-    information, overlap = np.zeros(effects.size), np.zeros(effects.size)
+    information = np.zeros(effects.size)
     for group in range(state.residual.size):
         squares, precision = problem.squares[group, span], 1 / state.residual[group]
         for j in range(effects.size):
             information[j] += squares[j] * precision
-            overlap[j] += problem.overlaps[group, term.start + j] * precision
     packed, sparse, even = term.packed != 0, term.sparse != 0, True
     for i in range(n):
         even &= weights[i] == weights[0]
     odds_out = 1 / state.inclusion[t] - 1
-    before, change, earlier_change, last, earlier = residual.copy(), 0.0, 0.0, 0, 0
+    before, change, last = residual.copy(), 0.0, 0
     for j in range(effects.size):
         shrinkage = 1 + information[j] * variances[j]
         variance, threshold = variances[j] / shrinkage, -1.0
@@ -53,16 +48,14 @@ def draw_effects(problem: Problem, state: State, work: Work, t: int, rng: Genera
             u = rng.random()
             threshold = np.log((odds_out * u / (1 - u)) ** 2 * shrinkage)
         noise = np.sqrt(variance) * rng.standard_normal()
-        score = information[j] * effects[j] - overlap[j] * change + shift_and_multiply(
-            packed, even, earlier_change, addresses[earlier], levels + 16 * earlier,
+        score = information[j] * effects[j] + shift_and_multiply(
+            packed, even, change, addresses[last], levels + 16 * last,
             addresses[j], levels + 16 * j, residual, weights,
         )  # fmt: skip
         effect = variance * score + noise if variance * score * score > threshold else 0.0
-        earlier_change, earlier = change, last
         change, last, effects[j] = effect - effects[j], j, effect
-    for left, j in (earlier_change, earlier), (change, last):
-        at, table = addresses[j], levels + 16 * j
-        shift_and_multiply(packed, even, left, at, table, at, table, residual, weights)
+    at, table = addresses[last], levels + 16 * last
+    shift_and_multiply(packed, even, change, at, table, at, table, residual, weights)
     values = state.values[t]
     for i in range(n):
         values[i] += (np.float64(before[i]) - residual[i]) / weights[i]

@@ -127,7 +127,6 @@ class Problem(NamedTuple):
     levels: np.ndarray
     sets: np.ndarray
     squares: np.ndarray  # groups × markers
-    overlaps: np.ndarray  # the same, for each marker's product with the one before it
     line: np.ndarray
     weights: np.ndarray
     groups: np.ndarray
@@ -198,8 +197,7 @@ class Model:
             addresses=_joined([term.columns.addresses for term in terms], np.int64),
             levels=_joined([term.columns.levels.ravel() for term in terms], np.float32),
             sets=_joined(sets, np.int64),
-            squares=np.array([self._squares(group, 0) for group in range(len(sizes))]),
-            overlaps=np.array([self._squares(group, 1) for group in range(len(sizes))]),
+            squares=np.array([self._squares(group) for group in range(len(sizes))]),
             line=np.array(response.line, np.int64),
             weights=np.array(response.weights, float),
             groups=np.array(response.groups, np.int64),
@@ -219,11 +217,11 @@ class Model:
     def __reduce__(self) -> tuple[object, ...]:
         return Model, (self.response, self.terms)  # the problem holds addresses
 
-    def _squares(self, group: int, lag: int) -> np.ndarray:
+    def _squares(self, group: int) -> np.ndarray:
         r = self.response
         chosen = (r.groups == group) & (r.line >= 0)
         weights = np.bincount(r.line[chosen], r.weights[chosen], self.n_lines)
-        return _joined([term.columns.squares(weights, lag) for term in self.terms], float)
+        return _joined([term.columns.squares(weights) for term in self.terms], float)
 
     def unpack(self, vectors: np.ndarray) -> State:
         state = State(*np.split(vectors, self._cuts, axis=-1)[:-2])
