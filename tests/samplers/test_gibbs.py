@@ -82,10 +82,10 @@ def test_a_pass_equals_plain_algebra(n, kind, even, change):
 def test_older_processors_decode_calls_alike(features, tmp_path):
     code = """
 import numpy as np
-from krmmpy.samplers.passes import weighted_products
+from krmmpy.samplers.passes import weighted_squares
 calls, levels, weights = np.arange(200, 208, dtype="u1"), np.float32([1, 2, 3, 5]), np.arange(32.0)
 codes = (calls[:, None] >> np.arange(0, 8, 2) & 3).ravel()
-sums = weighted_products(True, np.array([calls.ctypes.data]), levels, weights.astype("f4"), 0)
+sums = weighted_squares(True, np.array([calls.ctypes.data]), levels, weights.astype("f4"))
 assert sums[0] == levels[codes] ** 2 @ weights
 """
     target = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}
