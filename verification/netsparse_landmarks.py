@@ -32,7 +32,7 @@ def measured(data, landmarks):
 
 
 def main(n: int = 5000, p: int = 10_000) -> None:
-    kp.NetSparse(n_iter=10).fit(np.eye(9), np.arange(9))  # compiles
+    kp.NetSparse().fit(np.eye(9), np.arange(9))  # compiles
     for scenario, sires in ("S1000", 200), ("E_A", 15):
         sizes = {"n_train": n, "n_test": 1000, "n_markers": p, "n_sires": sires, "n_dams": n // 2}
         data = kp.simulate(scenario, seed=1, **sizes)

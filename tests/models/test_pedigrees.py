@@ -228,3 +228,13 @@ def test_bad_input_is_named():
     }.items():
         with pytest.raises(kp.InputError, match=message):
             attempt()
+
+
+def test_without_cvxopt_a_pedigree_is_solved_densely(monkeypatch):
+    pedigree, records = herd(200)
+    X = kp.Pedigree(pedigree)
+    usual = kp.GBLUP().fit(X, records["y"])
+    monkeypatch.setattr("krmmpy.models.mixed.estimator.HAS_CHOLMOD", False)
+    dense = kp.GBLUP().fit(X, records["y"])
+    assert (usual.solver_, dense.solver_) == ("sparse", "exact")
+    assert_same_fit(usual, X, dense, X)
