@@ -1,1 +1,1 @@
-"""Decisions from predictions: selection indices."""
+"""Decisions from records and predictions: adjusted means, indices, crosses and matings."""

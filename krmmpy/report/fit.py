@@ -42,6 +42,7 @@ def fit_report(
         traits=sections,
         joint=joint,
         model=type(model).__name__,
+        model_name=_name(model),
         settings=model.get_params(),
         phenotyped=phenotyped.sum(),
         **(
@@ -50,6 +51,13 @@ def fit_report(
             else _genotypes(study.genotypes, phenotyped)
         ),
     )
+
+
+def _name(model: GenomicModel) -> str:
+    settings = model.get_params()
+    if isinstance(of_each_trait := settings.get("model"), GenomicModel):
+        return f"Joint {_name(of_each_trait)}"
+    return type(model).__name__ + (f" ({settings['prior']})" if "prior" in settings else "")
 
 
 def _genotypes(genotypes: Genotypes, phenotyped: np.ndarray) -> dict[str, Any]:

@@ -55,5 +55,6 @@ def test_rkhs_takes_environments_and_a_covariance(krmmpy, trial):
 
 def test_a_bayesian_model_is_fitted_jointly(krmmpy, trial):
     printed = krmmpy(f"{JOINT} --model bayesc --set n_iter=300 --folds 2 --seed 1").out
+    assert "Joint BayesianRegression (BayesC) on" in Path("out/report.html").read_text("utf-8")
     assert printed.count("predictive ability") == 2 and "yield and height:" in printed
     assert kp.load("out/model.krmm").inclusion_probabilities_.shape[1] == 2
