@@ -49,10 +49,8 @@ def fit_in_r(
         factors=[term.index + 1 for term in terms],
         penalised=penalised,
     )
-    variances, sizes = (
-        fit["variances"],
-        np.append(fit["kernel_variances"], np.mean(1 / records.weights)),
-    )
+    variances = fit["variances"]
+    sizes = np.append(fit["kernel_variances"], np.mean(1 / records.weights))
     reported = np.where(variances * sizes < _BOUNDARY * (variances @ sizes), 0, variances)
     units = np.outer(*[variances @ sizes / sizes] * 2)
     covariance = np.linalg.inv(made_definite(fit["information"] * units)) * units

@@ -128,10 +128,8 @@ def _mixed(check: CrossCheck, X: Any, training: Training, call: Call) -> None:
 
 def _excuse_lower_optimum(check: CrossCheck, call: Call, tolerance: float) -> None:
     """R is at fault if it finds krmmpy's variances more likely, and then gives krmmpy's values."""
-    kernel_variances, found = (
-        np.append(call.value["kernel_variances"], 1),
-        check.native.variance_components_,
-    )
+    kernel_variances = np.append(call.value["kernel_variances"], 1)
+    found = check.native.variance_components_
     if len(found) != len(kernel_variances):
         return
     variances = found.to_numpy().clip(FLOOR * found.sum()) / kernel_variances

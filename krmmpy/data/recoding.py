@@ -159,5 +159,5 @@ def _slope(expected: np.ndarray, found: np.ndarray) -> tuple[float, float]:
 
 
 def _correlation(x: np.ndarray, y: np.ndarray) -> float:
-    sd = x.std() * y.std()
-    return float(np.mean((x - x.mean()) * (y - y.mean())) / sd) if sd > 1e-12 else 0.0
+    scale = x.std() * y.std()
+    return float(np.mean((x - x.mean()) * (y - y.mean())) / scale) if scale > 1e-12 else 0.0

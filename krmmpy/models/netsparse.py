@@ -118,9 +118,10 @@ class _SparseModel(SampledModel):
 
     def _keep_markers(self, means: dict[str, np.ndarray]) -> None:
         additive = self.parts_[0].coding
-        effects = for_all_markers(means["effects"], additive)
         if self.prior_ == "adaptive":
             effects = self.parts_[0].mean  # with the background's
+        else:
+            effects = for_all_markers(means["effects"], additive)
         effects = self.trait_unit_ * effects * additive.slope
         self.marker_effects_ = self._by_marker(effects, "effect")
         inclusion = for_all_markers(means["inclusion"], additive)

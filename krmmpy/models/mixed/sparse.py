@@ -102,10 +102,8 @@ class PedigreeFit:
 
     def maternal(self) -> pd.DataFrame:
         values, errors = self._estimates()
-        kernel_variance, (shared, direct, maternal) = (
-            self._genetic[0].covariance.kernel_variance,
-            values[:3],
-        )
+        kernel_variance = self._genetic[0].covariance.kernel_variance
+        shared, direct, maternal = values[:3]
         correlation = error = np.nan
         if direct and maternal:
             correlation = shared / np.sqrt(direct * maternal)

@@ -24,10 +24,8 @@ class Environments:
 
     def __init__(self, plots: Plots, kernel: np.ndarray, covariance: str, solver: str) -> None:
         self.plots, data, records = plots, plots.data, plots.records
-        self.names, self.kernel_variance = (
-            records.fixed_design.levels[ENVIRONMENT],
-            checked_variance_among(kernel),
-        )
+        self.names = records.fixed_design.levels[ENVIRONMENT]
+        self.kernel_variance = checked_variance_among(kernel)
         count = len(self.names)
         if count == 1:
             note(f"Every record is from {self.names[0]!r}, so no genotype × environment is fitted.")
