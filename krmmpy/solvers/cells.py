@@ -48,6 +48,10 @@ class IndependentCells:
         self.pooled_noise = diagonal(pooled)
         if kernels:
             total = add_to_diagonal(weighted_sum(kernels), pooled + own)
+            if np.min(pooled + own) < 1e-3 * (variance := total.diagonal().mean()):
+                # Centred kernels leave the lines' mean with the noise's variance alone, which would
+                # cost the inverse its digits. The intercept absorbs any variance added to the mean.
+                total += variance / len(pooled)
             self.line_precision, logdet = inverse_and_logdet(total)
         else:
             self.line_precision = diagonal(1 / (pooled + own))

@@ -198,6 +198,14 @@ def test_parts_add_up_and_marker_effects_give_breeding_values():
     )
 
 
+def test_a_fit_without_noise_does_not_depend_on_the_order_of_the_markers():
+    X, y = population(150, 300, seed=3, h2=1)
+    fits = [(kp.GBLUP("ADAA").fit(M, y[:120]), M) for M in (X, X.iloc[:, ::-1])]
+    assert fits[0][0].variance_components_["residual"] == 0
+    ours, theirs = (model.predictions(M) for model, M in fits)
+    pd.testing.assert_frame_equal(ours, theirs, rtol=0, atol=1e-6)
+
+
 @pytest.mark.parametrize("top", [1, 2])
 def test_inbred_lines_have_no_dominance(top):
     X, y = population(80)
