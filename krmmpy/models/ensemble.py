@@ -171,6 +171,9 @@ class Ensemble(GenomicModel):
             self.marker_effects_ = (effects @ weights / weights.sum()).rename("effect")
         if members[0].line_effects_ is not None:
             self.line_effects_ = self._average([member.line_effects_ for member in members])
+        if "fields" in results[0]:
+            trend = self._average([own["fields"]["trend"] for own in results])
+            self.fields_ = results[0]["fields"].assign(trend=trend)
         self.random_effects_ = {
             name: first * 0 + self._average([member.random_effects_[name] for member in members])
             for name, first in members[0].random_effects_.items()

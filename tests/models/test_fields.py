@@ -60,6 +60,12 @@ def test_every_model_sees_through_a_trend(model):
     assert accuracy(fit(PLOTS, model)) > flat - 0.04
 
 
+def test_an_ensemble_has_the_trend_of_its_members():
+    model = fit(PLOTS, kp.Ensemble(("gblup", "rkhs")))
+    trends = np.transpose([fit(PLOTS, one).fields_["trend"] for one in (kp.GBLUP(), kp.RKHS())])
+    np.testing.assert_allclose(model.results()["fields"]["trend"], trends.mean(axis=1), atol=0.02)
+
+
 SITES = pd.concat([PLOTS.assign(site="a"), field(G + 5, 10, 18, seed=1).assign(site="b")])
 
 
