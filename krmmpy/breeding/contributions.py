@@ -14,10 +14,12 @@ from scipy.optimize import brentq
 from krmmpy.runtime import progress
 from krmmpy.runtime.errors import require
 
-NEWCOMERS = 100  # at least so many of each sex join the working set at a time
-MOST_WORKING = 1500  # beyond so many contributors, the optimum is sought among these alone
+# At least this many of each sex join the working set at a time.
+NEWCOMERS = 100
+# Once this many candidates contribute, the optimum is sought among them alone.
+MOST_WORKING = 1500
 PRICE_STEP = 1.5
-PRICES = PRICE_STEP ** np.arange(-4, 29)  # for values of unit variance
+PRICES = PRICE_STEP ** np.arange(-4, 29)  # the λ to try, for values of unit variance
 _OPTIONS = {"show_progress": False, "abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-9}
 
 

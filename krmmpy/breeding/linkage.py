@@ -14,9 +14,11 @@ import pandas as pd
 
 from krmmpy.runtime.errors import note
 
-RIL_TERMS = 12  # the last stands for the rest, which leaves an error below 0.0002
+# The series has this many terms. The last stands for the rest, with an error below 0.0002.
+RIL_TERMS = 12
 _UNPLACED = ("", "0")
-_MORGANS_AT_MOST, _LONG_CHROMOSOME = 6, 2e7  # in Morgans, and in base pairs
+# Genetic positions that end below the first, on more base pairs than the second, are in Morgans.
+_MORGANS_AT_MOST, _LONG_CHROMOSOME = 6, 2e7
 
 
 @dataclass(frozen=True)

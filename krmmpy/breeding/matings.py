@@ -20,8 +20,8 @@ class Places:
     values: np.ndarray
     coancestry: np.ndarray
     groups: np.ndarray
-    caps: np.ndarray  # in uses
-    total: int
+    caps: np.ndarray  # the most uses of each
+    total: int  # two places for each mating
 
     def mean_coancestry(self, uses: np.ndarray) -> float:
         used = np.flatnonzero(uses)

@@ -21,7 +21,8 @@ from krmmpy.runtime.errors import InputError, about, note, some, without_notes
 from krmmpy.solvers.equations import Equations
 from krmmpy.solvers.fixed_lines import fixed_line_effects
 
-_CHANCE = 0.05  # that a trial with normal errors has any record that stands out
+# A trial with normal errors has any record flagged with this probability.
+_CHANCE = 0.05
 
 
 @dataclass(frozen=True, repr=False)

@@ -18,7 +18,7 @@ from krmmpy.kernels.coding import Coding, Design
 from krmmpy.models.base import GenomicModel
 from krmmpy.models.inputs import MarkerLines, MarkerPanel
 from krmmpy.models.markers import marker_effects
-from krmmpy.runtime.errors import InputError, some, without_notes
+from krmmpy.runtime.errors import InputError, repeated, some, without_notes
 from krmmpy.runtime.files import FilePath, matching
 from krmmpy.storage.archive import load
 from krmmpy.workflow.layout import MODEL, each_trait
@@ -93,7 +93,7 @@ def _breeding_values(model: GenomicModel, candidates: object) -> pd.DataFrame:
         table = table.assign(prediction=table["prediction"] - lost)
     ids = text_labels(table["id"])
     if not ids.is_unique:
-        raise InputError(f"The parents have duplicate IDs: {some(ids[ids.duplicated()].unique())}.")
+        raise InputError(f"The parents have duplicate IDs: {repeated(ids)}.")
     return table[["prediction", "se"]].set_axis(ids)
 
 

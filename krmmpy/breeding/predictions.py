@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from krmmpy.data.readers.phenotypes import MISSING_CODES, find_column, read_phenotypes
+from krmmpy.data.readers.phenotypes import find_column, read_phenotypes
+from krmmpy.data.readers.spelling import MISSING_CODES
 from krmmpy.models.joint import CORRELATED
-from krmmpy.runtime.errors import InputError, note, some
+from krmmpy.runtime.errors import InputError, note, repeated, some
 from krmmpy.runtime.files import matching
 from krmmpy.storage.archive import saved_trait
 from krmmpy.workflow.layout import MODEL, OVERVIEW, PREDICTIONS, each_trait
@@ -70,8 +71,7 @@ def _read(source: Any, column: str) -> list[tuple[str, Predictions]]:
         source = source.set_index("id")
     table = read_phenotypes(source, real=MISSING_CODES, outliers="keep")
     if not table.index.is_unique:
-        twice = table.index[table.index.duplicated()].unique()
-        raise InputError(f"The predictions have several rows for {some(twice)}.")
+        raise InputError(f"The predictions have several rows for {repeated(table.index)}.")
     unknown = pd.Series(np.nan, table.index)
     if "prediction" not in table and (names := _joint_traits(table)):
         return [(name, _of_joint(table, name, names, column)) for name in names]

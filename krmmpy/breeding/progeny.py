@@ -14,8 +14,9 @@ from krmmpy.runtime.compiled import spans
 from krmmpy.runtime.errors import InputError, note, one_of
 
 KINDS = {"dh": "doubled haploids", "ril": "recombinant inbreds", "f1": "offspring"}
-INBRED = 0.3  # of the heterozygosity under random mating; parents with less count as inbred
-_BLOCK = 2**21  # dosages
+# Parents count as inbred below this share of the heterozygosity under random mating.
+INBRED = 0.3
+_BLOCK = 2**21  # how many dosages are expanded at a time
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ def kind_of_progeny(progeny: str, markers: Markers) -> str:
 
 
 def _unlike(calls: np.ndarray) -> np.ndarray:
+    """x·(1 − x) of calls as frequencies: ¼ for a diploid heterozygote, and 0 if it is missing."""
     return np.nan_to_num(calls * (1 - calls), copy=False).clip(0)
 
 

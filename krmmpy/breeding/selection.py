@@ -14,7 +14,7 @@ from krmmpy.breeding.predictions import Predictions, read_predictions
 from krmmpy.data.genotypes import text_labels
 from krmmpy.data.readers.phenotypes import find_column
 from krmmpy.data.writers import write_table
-from krmmpy.runtime.errors import InputError, note, one_of, some, whole_number
+from krmmpy.runtime.errors import InputError, note, one_of, repeated, some, whole_number
 from krmmpy.runtime.files import FilePath, staged
 
 _OWN_COLUMNS = ("id", "index", "rank", "selected", "family", "index_se", "index_reliability")
@@ -213,8 +213,7 @@ def _families(families: Any, ids: pd.Index) -> pd.Series:
     if known.empty:
         raise InputError(f"No candidate has a family. The families are of {some(given.index, 3)}.")
     if not known.index.is_unique:
-        twice = known.index[known.index.duplicated()].unique()
-        raise InputError(f"These lines are in more than one family: {some(twice)}.")
+        raise InputError(f"These lines are in more than one family: {repeated(known.index)}.")
     if len(alone := ids.difference(known.index, sort=False)):
         note(f"{len(alone)} lines have no family, so no cap applies to them: {some(alone)}.")
     return known.reindex(ids)

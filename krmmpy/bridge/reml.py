@@ -14,7 +14,8 @@ from krmmpy.kernels.functions import NONLINEAR, Kernel
 from krmmpy.solvers.average_information import made_definite
 from krmmpy.solvers.terms import Term
 
-_BOUNDARY = 1e-5  # of the total variance: both packages stop short of 0
+# A variance below this share of the total counts as 0, since both packages stop short of 0.
+_BOUNDARY = 1e-5
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ from krmmpy.bridge.session import call
 from krmmpy.data.dosages import Dosages
 from krmmpy.data.readers.bglr_output import read_effects, read_trace
 from krmmpy.kernels.coding import Design
-from krmmpy.samplers.gibbs.posterior import Observer, Posterior, Schedule
+from krmmpy.samplers.gibbs.posterior import Observer, Posterior
 from krmmpy.samplers.gibbs.problem import Factors, Model, State
+from krmmpy.samplers.recording import Schedule
 
 # BGLR has no half-t prior. Under this one, log σ² has about the same mean and variance as it has
 # in `samplers.gibbs.factors`, but σ² below 0.02 is all but ruled out.

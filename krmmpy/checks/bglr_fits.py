@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from krmmpy.checks.monte_carlo import averaged, column_errors, sampling_remarks, traced
-from krmmpy.checks.result import AGREES, DIFFERS, CrossCheck, Quantity
+from krmmpy.checks.result import AGREES, CrossCheck, Quantity, discredit
 from krmmpy.mirror.bglr.result import BGLRFit, terms_of
 from krmmpy.runtime.compiled import spans
 from krmmpy.runtime.errors import InputError
 
 SLOWER = 4  # how much worse R's chain is taken to mix, when its traces are lost
 _TRACED = ("varE", "b", "varB", "varSets", "varU", "S", "probIn", "lambda")
-_STUCK = 10  # effective draws
+_STUCK = 10  # a chain with fewer effective draws has not mixed
 _MOST_ROWS = 8  # a longer vector takes one row of the table
 _WITHOUT_ROWS = " Leave those rows out to check the rest."
 
@@ -23,12 +23,8 @@ def compare_fits(native: BGLRFit, r: BGLRFit, title: str = "BGLR() against R's f
     if _shape(native) != _shape(r):
         raise InputError("The two fits differ in their rows, groups, classes, terms or columns.")
     quantities = [*_fitted(native, r), *_traces(native, r), *_effects(native, r), _dic(native, r)]
-    remarks = sampling_remarks(native.convergence, r.get("convergence"), "nIter")
-    if fault := _biased(r):
-        remarks.insert(0, f"R's fit is no standard: {fault}")
-        # Such a fault would excuse any difference, so it must not turn one into a pass.
-        for quantity in quantities:
-            quantity.judged = quantity.verdict != DIFFERS
+    remarks = discredit(quantities, _biased(r))
+    remarks += sampling_remarks(native.convergence, r.get("convergence"), "nIter")
     if "draws" not in r:
         remarks.append(f"Without R's traces, its chain is taken to mix {SLOWER} times slower.")
     if not len(r.whichNa) and "levels" not in r:

@@ -6,7 +6,7 @@ import numpy as np
 
 from krmmpy.checks.bglr_fits import SLOWER
 from krmmpy.checks.monte_carlo import averaged, sampling_remarks, traced
-from krmmpy.checks.result import DIFFERS, CrossCheck, Quantity
+from krmmpy.checks.result import CrossCheck, Quantity, discredit
 from krmmpy.checks.timing import packages_of, run_in_r, run_native
 from krmmpy.mirror.bglr.result import BGLRFit, MultitraitFit, terms_of
 from krmmpy.runtime.errors import InputError
@@ -44,11 +44,8 @@ def compare_others(native: BGLRFit, r: BGLRFit, title: str = "A fit against R's"
     # R keeps no trace of these, so its error is that of a slower native chain of its length.
     slower = np.sqrt(SLOWER * lengths[0].size / lengths[1].size)
     quantities = [averaged(name, own, other, errors, errors * slower), *_traces(native, r)]
-    remarks = sampling_remarks(native.convergence, r.convergence, "nIter")
-    if fault := _biased(native):
-        remarks.insert(0, f"R's fit is no standard: {fault}")
-        for quantity in quantities:
-            quantity.judged = quantity.verdict != DIFFERS
+    remarks = discredit(quantities, _biased(native))
+    remarks += sampling_remarks(native.convergence, r.convergence, "nIter")
     return CrossCheck(title, quantities, native, r, {}, remarks)
 
 

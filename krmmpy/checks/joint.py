@@ -19,7 +19,8 @@ from krmmpy.models.rkhs import RKHS
 from krmmpy.models.values import GeneticValues
 from krmmpy.runtime.errors import InputError, without_notes
 
-_LEVEL = 0.2  # so that 1% more of any effect adds at most 0.002 to the log-likelihood
+# The steepest slope of the log-likelihood that counts as level: 1% more of any effect adds 0.002.
+_LEVEL = 0.2
 
 
 def check_joint(

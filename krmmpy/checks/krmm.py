@@ -49,10 +49,8 @@ def check_krmm(
         (r, r_values), r_seconds, calls = run_in_r(lambda: _by_rrblup(problem, kernel, native))
         remarks = [f"rrBLUP stood in for KRMM. {missing}"]
     quantities = _quantities(problem, kernel, native, r, r_values)
-    title, times = (
-        f"{function.__name__} against {packages_of(calls)}",
-        {"krmmpy": seconds, "R": r_seconds},
-    )
+    title = f"{function.__name__} against {packages_of(calls)}"
+    times = {"krmmpy": seconds, "R": r_seconds}
     check = CrossCheck(title, quantities, native, r, times, remarks)
     if remarks:
         return check

@@ -46,6 +46,16 @@ class Quantity:
         return self.row()["verdict"]
 
 
+def discredit(quantities: list[Quantity], fault: str) -> list[str]:
+    """The remark on a fault that biases all of R's fit, if there is one.
+
+    Such a fault would excuse any difference, so a quantity that differs is left unjudged.
+    """
+    for quantity in quantities if fault else ():
+        quantity.judged = quantity.verdict != DIFFERS
+    return [f"R's fit is no standard: {fault}"] if fault else []
+
+
 @dataclass(repr=False)
 class CrossCheck:
     """The result of `cross_check`. Print it for the table.

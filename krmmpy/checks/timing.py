@@ -7,7 +7,7 @@ from typing import Any
 from krmmpy.bridge.session import Call, recording
 from krmmpy.runtime.errors import without_notes
 
-_WORTH_REPEATING = 20  # seconds
+_WORTH_REPEATING = 20  # a fit that takes fewer seconds is run twice
 
 
 def run_native(fit: Callable[[], Any]) -> tuple[Any, float]:

@@ -8,7 +8,7 @@ import typer
 from krmmpy.cli import arguments, options
 from krmmpy.cli.options import option
 from krmmpy.cli.terminal import show
-from krmmpy.runtime.errors import InputError, some
+from krmmpy.runtime.errors import InputError, repeated
 from krmmpy.runtime.files import matching, protect_inputs
 
 if TYPE_CHECKING:
@@ -68,6 +68,7 @@ def cross(
     from krmmpy.breeding.phase import Phase
     from krmmpy.breeding.plan import Limits, plan_among
     from krmmpy.data.readers.genetic_map import read_map
+    from krmmpy.data.readers.pedigree import read_pedigree
     from krmmpy.models.markers import marker_effects
     from krmmpy.models.pedigrees import PedigreePanel
     from krmmpy.report.cross import CROSS_FILES, CROSS_REPORT, Crossing
@@ -86,9 +87,8 @@ def cross(
         marker_effects(model)  # refuses a model without them
     with collecting() as notes:
         # A pedigree's model predicts from the pedigree. For any other, it gives only coancestries.
-        own, other = (
-            (pedigree, None) if isinstance(first.panel_, PedigreePanel) else (None, pedigree)
-        )
+        own = pedigree if isinstance(first.panel_, PedigreePanel) else None
+        other = read_pedigree(pedigree, encoding=encoding) if pedigree and not own else None
         lines = read_candidates(first, geno or [], own, None, False, **reading)
         index = Index.of(fitted, lines, **arguments.index_from(context.params))
         table = _candidates(candidates, index.values.index, max_use, encoding)
@@ -102,10 +102,8 @@ def cross(
             found.plan = plan_among(values, index.sign, related, limits)
         if has_effects:
             places = genetic_map and read_map(genetic_map, encoding=encoding)
-            wanted, phase = (
-                Progeny(progeny, selected, places, cm_per_mb),
-                Phase(geno and geno[0], lines),
-            )
+            wanted = Progeny(progeny, selected, places, cm_per_mb)
+            phase = Phase(geno and geno[0], lines)
             among = Crosses.of(index, lines, rows, wanted, phase, related)
             if listed is None:
                 best = among.every(sexes_of(sex, values.index), top or None)
@@ -129,7 +127,7 @@ def _candidates(
         table = read_phenotypes(path, ids=ids, traits=(), outliers="keep", encoding=encoding)
         table = table.rename(columns=lambda name: name.lower().replace(" ", "_").replace("-", "_"))
     if not table.index.is_unique:
-        twice = some(table.index[table.index.duplicated()].unique())
+        twice = repeated(table.index)
         raise InputError(f"--candidates takes one row for each line, but has several for {twice}.")
     if "selected" in table:  # as `krmmpy select` writes it
         table = table[table["selected"].astype(str).str.lower().isin(["true", "1.0"])]

@@ -8,7 +8,7 @@ import typer
 from krmmpy.cli import options
 from krmmpy.cli.options import option
 from krmmpy.cli.terminal import show
-from krmmpy.runtime.errors import InputError, some
+from krmmpy.runtime.errors import InputError, repeated, some
 from krmmpy.runtime.files import matching, protect_inputs
 from krmmpy.workflow.layout import MODEL, each_trait
 
@@ -52,7 +52,7 @@ def predict(
         encoding = reading.get("encoding")
         fixed = read_phenotypes(conditions, ids=lines.ids, outliers="keep", encoding=encoding)
     if fixed is not None and not fixed.index.is_unique:
-        twice = some(fixed.index[fixed.index.duplicated()].unique())
+        twice = repeated(fixed.index)
         raise InputError(f"--conditions takes one row for each line, but has several for {twice}.")
     try:
         table = fitted.rank(lines, fixed=fixed, lower_is_better=lower_is_better)

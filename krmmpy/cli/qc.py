@@ -32,6 +32,7 @@ def qc(
     ] = None,
 ) -> None:
     """Check samples, markers, records and the pedigree before a fit."""
+    from krmmpy.data.readers.pedigree import read_pedigree
     from krmmpy.data.readers.phenotypes import read_phenotypes
     from krmmpy.quality import samples
     from krmmpy.report.qc import QC_FILES, QC_REPORT, write_qc
@@ -49,10 +50,12 @@ def qc(
             missing=given["missing"] or (),
             outliers="keep",
             name=given["pheno_name"],
+            encoding=given["encoding"],
         )
         traits, factors = columns(table, traits), columns(table, factors or ())
     reading = options.values(options.GENOTYPE_FORMAT, given)
     genotypes = read_lines(geno, ids=None if table is None else table.index, **reading)
-    found = samples.qc(genotypes, table, pedigree=pedigree, traits=traits, factors=factors or ())
+    parents = pedigree and read_pedigree(pedigree, encoding=given["encoding"])
+    found = samples.qc(genotypes, table, pedigree=parents, traits=traits, factors=factors or ())
     write_qc(found, out, context.obj)
     show(str(found), f"The tables are in {out}. Open {out / QC_REPORT} in a browser.")

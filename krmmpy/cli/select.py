@@ -55,6 +55,7 @@ def select(
         column=column,
     )
     chosen.write(out)
+    reliability = chosen.table[chosen.table["selected"]].get("index_reliability")
     show(
         f"Selected {len(chosen.selected):,} of {len(chosen.table):,} lines. "
         f"The best are {', '.join(chosen.selected[:5])}. Expected gains:",
@@ -63,14 +64,10 @@ def select(
             f"{number(row.mean)} (weight {row.weight:g}, {row.direction} is better)"
             for row in chosen.gains.itertuples()
         ),
-        *(
-            [f"The index has a mean reliability of {reliability.mean():.2f} among the selected."]
-            if (reliability := chosen.table[chosen.table["selected"]].get("index_reliability"))
-            is not None
-            else []
-        ),
-        f"The lines are in {out}, and the gains in {selection.gains_file(out)}.",
     )
+    if reliability is not None:
+        show(f"The index has a mean reliability of {reliability.mean():.2f} among the selected.")
+    show(f"The lines are in {out}, and the gains in {selection.gains_file(out)}.")
 
 
 def _families(path: Path, column: str, encoding: str | None) -> "pd.Series":

@@ -11,7 +11,7 @@ from krmmpy.report.text import printable
 from krmmpy.runtime import progress
 from krmmpy.workflow.notes import collecting
 
-LOG_SECONDS = 5.0  # between progress lines, when standard error is a file or a pipe
+LOG_SECONDS = 5.0  # the time between progress lines, when standard error is a file or a pipe
 
 
 def say(message: str) -> None:

@@ -111,10 +111,8 @@ def _closest(
                 both = splat(ours[w, 0]) & load(planes, at)
                 low = splat(ours[w, 1]) ^ load(planes, at + _LANES)
                 high = splat(ours[w, 2]) ^ load(planes, at + 2 * _LANES)
-                differing, shared = (
-                    differing + popcount(both & (low | high)),
-                    shared + popcount(both),
-                )
+                differing = differing + popcount(both & (low | high))
+                shared = shared + popcount(both)
                 if exact and w == 0:
                     store(tallies, 0, differing)
                     if _all_differ(signed):

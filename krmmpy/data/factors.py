@@ -9,7 +9,7 @@ from pandas.api.types import is_numeric_dtype
 from krmmpy.data.genotypes import text_labels
 from krmmpy.data.readers.phenotypes import find_column
 from krmmpy.data.readers.spelling import ID_NAMES, bare
-from krmmpy.runtime.errors import InputError, some
+from krmmpy.runtime.errors import InputError, repeated
 
 ENVIRONMENT = "environment"  # its name among the fixed effects
 DAM = "maternal permanent"  # its name among the random factors
@@ -32,28 +32,31 @@ def combined(columns: Sequence[pd.Series], separator: str = ":") -> pd.Categoric
         pairs, codes[known] = np.unique(keys, return_inverse=True)
         labels = whole.categories[pairs // count] + separator + part.categories[pairs % count]
         if not labels.is_unique:
-            twice = some(labels[labels.duplicated()])
-            raise InputError(f"Different levels join to the same label, {twice}. Rename them.")
+            raise InputError(
+                f"Different levels join to the same label, {repeated(labels)}. Rename them."
+            )
         whole = pd.Categorical.from_codes(codes, labels)
     return whole
 
 
 def term_columns(table: pd.DataFrame, term: str) -> list[str]:
     """The columns that a term such as "site:block" names. The table's IDs are not among them."""
-    parts = [term] if term in table else [part.strip() for part in term.split(":")]
-    return [find_column(table, part) for part in parts if not _names_ids(table, part)]
+    return [find_column(table, part) for part in _parts(table, term) if not _names_ids(table, part)]
+
+
+def _parts(table: pd.DataFrame, term: str) -> list[str]:
+    return [term] if term in table else [part.strip() for part in term.split(":")]
 
 
 def select_terms(table: pd.DataFrame, terms: Sequence[str]) -> pd.DataFrame:
     """A column for each term: one of the table's own, or the combination of several."""
     selected = {}
     for term in terms:
-        parts = [term] if term in table else [part.strip() for part in term.split(":")]
         columns = [
             table.index.to_series(name=part)
             if _names_ids(table, part)
             else table[find_column(table, part)]
-            for part in parts
+            for part in _parts(table, term)
         ]
         for column in columns if len(columns) > 1 else ():
             if is_numeric_dtype(column) and (column.dropna().astype(float) % 1 != 0).any():

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from krmmpy.data.dosages import Dosages, store_dosages
 from krmmpy.data.readers.spelling import as_text
 from krmmpy.data.scale import DIPLOID
-from krmmpy.runtime.errors import InputError, some
+from krmmpy.runtime.errors import InputError, repeated, some
 
 
 def text_labels(labels: Iterable[object]) -> pd.Index:
@@ -60,9 +60,8 @@ class Genotypes:
             )
         for kind, labels in (("line IDs", self.ids), ("marker names", self.markers)):
             if not labels.is_unique:
-                repeated = labels[labels.duplicated()].unique()
                 raise InputError(
-                    f"The genotypes have duplicate {kind}: {some(repeated)}. "
+                    f"The genotypes have duplicate {kind}: {repeated(labels)}. "
                     "Rename or remove the copies."
                 )
 

@@ -13,8 +13,8 @@ from sklearn.utils.validation import column_or_1d
 from krmmpy.data.factors import DAM, ENVIRONMENT, as_factor, combined, is_nested, select_terms
 from krmmpy.data.fields import check_positions, field_layout, in_environments
 from krmmpy.data.labels import ids_in, index_of, joining_labels, one_per_record, per_record
-from krmmpy.data.readers.phenotypes import far_code
 from krmmpy.data.readers.spelling import bare
+from krmmpy.data.readers.suspect_values import far_code
 from krmmpy.data.records import Records
 from krmmpy.runtime.errors import InputError, about, note, some
 
@@ -229,13 +229,16 @@ def usable(records: Records, lines: Joinable, trait: str | None = None) -> Recor
     return records
 
 
+def usable_mask(records: Records, lines: Joinable, trait: str) -> np.ndarray:
+    with about(f"Trait {trait!r}"):
+        return np.isin(records.positions, usable(records, lines, trait).positions)
+
+
 def usable_jointly(records: Records, lines: Joinable) -> Records:
     """The records that are usable for some trait, with NaN where they are not for another."""
     traits = {}
     for name, values in records.traits.items():
-        with about(f"Trait {name!r}"):
-            kept = np.isin(records.positions, usable(records, lines, name).positions)
-        traits[name] = np.where(kept, values, np.nan)
+        traits[name] = np.where(usable_mask(records, lines, name), values, np.nan)
     return replace(records, traits=traits).subset(~np.isnan(list(traits.values())).all(axis=0))
 
 

@@ -7,9 +7,11 @@ gap counts only if it is wide, and too wide even for a power-law tail fitted to 
 import numpy as np
 
 FEWEST_VALUES = 10
-LEAST_RATIO = 2.5  # between the values on the two sides of a gap
+# The values on the two sides of a gap must differ by at least this ratio.
+LEAST_RATIO = 2.5
 TAIL_VALUES = 40  # at most this many values before a gap describe the tail
-CHANCE = 2e-5  # of so wide a gap, under that tail
+# A gap is suspect when the tail gives one so wide with less than this probability.
+CHANCE = 2e-5
 ZERO_GAP = 3  # standard deviations between 0 and the lowest other value
 MOST_ODDS = 1000  # how far the shape of the other values may change that chance
 

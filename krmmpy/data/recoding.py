@@ -15,9 +15,10 @@ from krmmpy.data.scale import OVERSHOOT, Scale
 FEWEST_MARKERS = 20  # with fewer, training may lack a genotype by chance
 FEWEST_CANDIDATES = 10  # fewer may be exotic or made-up lines, so a doubt about them is only noted
 _EXPECTED = 15  # how many calls of a kind must be expected before their absence counts
-_ERRORS = 5.0  # standard errors
-_REVERSED, _UNRELATED = -0.5, 0.3  # slopes
-_PART_REVERSED = -0.7  # for the common alleles alone, which one family can lack by descent
+_ERRORS = 5.0  # a departure of fewer standard errors may be chance
+_REVERSED, _UNRELATED = -0.5, 0.3  # a slope below these means the other allele, or no relatives
+# The common alleles alone get a stricter limit, since one family can lack them by descent.
+_PART_REVERSED = -0.7
 _HALF = 0.5 + 1e-6
 
 

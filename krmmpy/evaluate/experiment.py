@@ -10,16 +10,16 @@ from sklearn.model_selection import PredefinedSplit
 
 from krmmpy.data.duplicates import first_of_each
 from krmmpy.data.genotypes import text_labels
-from krmmpy.data.joining import trait_column, usable
+from krmmpy.data.joining import trait_column, usable_mask
 from krmmpy.data.labels import per_record
 from krmmpy.data.records import MIN_LINES, Records
 from krmmpy.evaluate import schemes
 from krmmpy.evaluate.metrics import FEWEST_TESTED
-from krmmpy.evaluate.splitting import Layout, Scheme
+from krmmpy.evaluate.splitting import RecordLabels, Scheme
 from krmmpy.models.folds import Refits
 from krmmpy.models.inputs import MarkerLines
 from krmmpy.models.training import DENSE_LINES, Lines
-from krmmpy.runtime.errors import InputError, about, note, one_of, some
+from krmmpy.runtime.errors import InputError, note, one_of, some
 
 _NAMED_SCHEMES = ("jacquin", "cv1", "cv2", "environment")
 
@@ -41,15 +41,13 @@ class Experiment:
     records: Records
     usable: dict[str, np.ndarray]  # each trait's records, as a mask
     true: dict[str, np.ndarray]  # true genetic values, if they are known
-    layout: Layout
+    layout: RecordLabels
     individuals: np.ndarray  # `layout.lines`, with one name for duplicated samples
 
     @classmethod
     def of(cls, lines: Lines, records: Records, true_values: Any) -> "Experiment":
-        masks, given = {}, per_record("true_values", true_values, records.ids, len(records))
-        for name in records.traits:
-            with about(f"Trait {name!r}"):
-                masks[name] = np.isin(records.positions, usable(records, lines, name).positions)
+        given = per_record("true_values", true_values, records.ids, len(records))
+        masks = {name: usable_mask(records, lines, name) for name in records.traits}
         true = {} if given is None else {n: trait_column(given, n, "true_values") for n in masks}
         known = np.any(list(masks.values()), axis=0)
         needed = np.unique(records.row[known])
@@ -67,7 +65,7 @@ class Experiment:
             environment = np.array([*records.environment.categories, None], object)[
                 records.environment.codes
             ]
-        layout = Layout(records.ids, names, known, environment)
+        layout = RecordLabels(records.ids, names, known, environment)
         refits = Refits(lines.sharing(False), len(lines) <= DENSE_LINES)
         return cls(refits, records, masks, true, layout, individuals)
 

@@ -100,10 +100,8 @@ class Comparison:
         """
         from krmmpy.evaluate.figures import figure
 
-        kind, metric = (
-            one_of("kind", kind, ("box", "pairs")),
-            one_of("metric", metric, self.metrics),
-        )
+        kind = one_of("kind", kind, ("box", "pairs"))
+        metric = one_of("metric", metric, self.metrics)
         tables = {t: self.by_split(t, metric) for t in (self.traits if trait is None else [trait])}
         return figure(kind, tables, metric)
 

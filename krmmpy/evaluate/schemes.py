@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from krmmpy.evaluate.splitting import Layout, Scheme, Split
+from krmmpy.evaluate.splitting import RecordLabels, Scheme, Split
 from krmmpy.models.folds import assign_folds
 from krmmpy.runtime.errors import InputError, positive_number, some, whole_number
 from krmmpy.samplers.chains import chain_generators
@@ -27,13 +27,13 @@ class LineKFold(Scheme):
     random_state: Any = 0
     is_random = True
 
-    def _folds(self, layout: Layout, count: int, rng: np.random.Generator) -> np.ndarray:
+    def _folds(self, layout: RecordLabels, count: int, rng: np.random.Generator) -> np.ndarray:
         line, n_lines = layout.numbered_lines()
         if count > n_lines:
             raise InputError(f"{n_lines} lines are too few for {count} folds.")
         return assign_folds(range(n_lines), count, rng).to_numpy()[line]
 
-    def _splits(self, layout: Layout) -> Iterator[Split]:
+    def _splits(self, layout: RecordLabels) -> Iterator[Split]:
         count = whole_number("The number of folds", self.n_splits, 2)
         rngs = chain_generators(self.random_state, whole_number("n_repeats", self.n_repeats))
         for repeat, rng in enumerate(rngs):
@@ -67,11 +67,9 @@ class CV2(LineKFold):
     environment: Any = None
     splits_lines: bool = True
 
-    def _folds(self, layout: Layout, count: int, rng: np.random.Generator) -> np.ndarray:
-        (line, n_lines), (place, names) = (
-            layout.numbered_lines(),
-            layout.environments(self.environment),
-        )
+    def _folds(self, layout: RecordLabels, count: int, rng: np.random.Generator) -> np.ndarray:
+        (line, n_lines) = layout.numbered_lines()
+        (place, names) = layout.environments(self.environment)
         folds, placed = np.full(len(line), -1), place >= 0
         cells, cell = np.unique(line[placed] * len(names) + place[placed], return_inverse=True)
         owner = cells // len(names)
@@ -99,7 +97,7 @@ class RandomSplits(Scheme):
     random_state: Any = 0
     is_random = True
 
-    def _splits(self, layout: Layout) -> Iterator[Split]:
+    def _splits(self, layout: RecordLabels) -> Iterator[Split]:
         if positive_number("test_size", self.test_size) >= 1:
             raise InputError(f"test_size is a share of the lines, not {self.test_size!r}.")
         line, n_lines = layout.numbered_lines()
@@ -125,7 +123,7 @@ class LeaveFamilyOut(Scheme):
 
     families: Any
 
-    def _splits(self, layout: Layout) -> Iterator[Split]:
+    def _splits(self, layout: RecordLabels) -> Iterator[Split]:
         return _each_out(*layout.groups("families", self.families))
 
     def __str__(self) -> str:
@@ -139,7 +137,7 @@ class LeaveEnvironmentOut(Scheme):
     environment: Any = None
     splits_lines = True
 
-    def _splits(self, layout: Layout) -> Iterator[Split]:
+    def _splits(self, layout: RecordLabels) -> Iterator[Split]:
         return _each_out(*layout.environments(self.environment))
 
     def __str__(self) -> str:
@@ -154,17 +152,15 @@ class ForwardByYear(Scheme):
     _: KW_ONLY
     splits_lines: bool = False
 
-    def _splits(self, layout: Layout) -> Iterator[Split]:
+    def _splits(self, layout: RecordLabels) -> Iterator[Split]:
         years = layout.column("years", self.years)
         if not pd.api.types.is_datetime64_any_dtype(years):
             numbers = pd.to_numeric(years.astype(object), errors="coerce")
             if (text := numbers.isna() & years.notna()).any():
                 raise InputError(f"Years must be numbers, not {some(years[text].unique())}.")
             years = numbers
-        (places, labels), line = (
-            layout.groups("years", years.to_numpy()),
-            layout.numbered_lines()[0],
-        )
+        (places, labels) = layout.groups("years", years.to_numpy())
+        line = layout.numbered_lines()[0]
         for k in range(1, len(labels)):
             train, test = (places >= 0) & (places < k), places == k
             yield labels[k], train, test & (self.splits_lines | ~np.isin(line, line[train]))
@@ -184,7 +180,7 @@ class GivenFolds(Scheme):
     _: KW_ONLY
     splits_lines: bool = False
 
-    def _splits(self, layout: Layout) -> Iterator[Split]:
+    def _splits(self, layout: RecordLabels) -> Iterator[Split]:
         folds, count = self.folds, len(layout.lines)
         if isinstance(folds, list | tuple) and folds and isinstance(folds[0], list | tuple):
             for number, pair in enumerate(folds, 1):
@@ -217,7 +213,7 @@ class OverLines(Scheme):
     classes: np.ndarray  # of each record, for a stratified splitter
     groups: Any = None
 
-    def _splits(self, layout: Layout) -> Iterator[Split]:
+    def _splits(self, layout: RecordLabels) -> Iterator[Split]:
         line, groups = pd.factorize(layout.lines)[0], None
         first = np.unique(line, return_index=True)[1]
         if self.groups is not None:

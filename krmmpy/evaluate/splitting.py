@@ -16,7 +16,7 @@ Split = tuple[Any, np.ndarray, np.ndarray]  # its name, and masks of the trainin
 
 
 @dataclass(frozen=True)
-class Layout:
+class RecordLabels:
     """What a scheme may know of the records."""
 
     ids: pd.Index | None  # the user's labels, by which other columns are aligned
@@ -62,10 +62,10 @@ class Scheme(BaseCrossValidator):
     is_random: ClassVar[bool] = False
     __metadata_request__split = {"groups": True}
 
-    def _splits(self, layout: Layout) -> Iterator[Split]:
+    def _splits(self, layout: RecordLabels) -> Iterator[Split]:
         raise NotImplementedError
 
-    def splits(self, layout: Layout) -> Iterator[Split]:
+    def splits(self, layout: RecordLabels) -> Iterator[Split]:
         """Each split's name, with masks of its usable training and test records."""
         line = pd.factorize(layout.lines)[0]
         for name, train, test in self._splits(layout):
@@ -87,7 +87,7 @@ class Scheme(BaseCrossValidator):
         if ids is None and np.shape(X)[:1] == (count,):
             ids = index_of(X)
         named = groups if groups is not None else range(count) if ids is None else ids
-        layout = Layout(ids, text_labels(named).to_numpy(object), np.ones(count, bool))
+        layout = RecordLabels(ids, text_labels(named).to_numpy(object), np.ones(count, bool))
         for _, train, test in self.splits(layout):
             yield np.flatnonzero(train), np.flatnonzero(test)
 

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from krmmpy.data.dosages import DenseDosages, Dosages, PackedDosages
 from krmmpy.kernels import lookup
-from krmmpy.runtime.errors import InputError
+from krmmpy.runtime.errors import InputError, note
 
 
 @dataclass(eq=False)
@@ -89,6 +89,14 @@ class Coding:
             block += curve
         np.copyto(block, 0, where=np.isnan(block))
         return block
+
+
+def separable_dominance(training: Dosages) -> Coding | None:
+    """The dominance coding, or None with a note if no marker's differs from its additive one."""
+    if (coding := Coding.dominance(training)).used.any():
+        return coding
+    note("No marker has all three genotypes, as in inbred lines, so dominance is 0.")
+    return None
 
 
 @dataclass(eq=False)

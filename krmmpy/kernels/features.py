@@ -20,7 +20,8 @@ from krmmpy.runtime import progress
 from krmmpy.runtime.compiled import spans
 from krmmpy.runtime.linalg import add_to_diagonal
 
-_LINEAR_SHARE = 0.95  # of the most that could be taken out; at 1, the remainder is singular
+# This share of the largest possible linear part is taken out. At 1, the remainder is singular.
+_LINEAR_SHARE = 0.95
 
 
 @dataclass

@@ -115,10 +115,8 @@ def _multiply(
                     joint = second + load(tables, (_PAIRS + low) * width)
                     store(tables, (_TABLE * quad + 16 * high + low) * width, joint)
         for i in range(stop - start):
-            left, right = (
-                load(tables, _bucket(keys, 0, i) * width),
-                load(tables, _bucket(keys, 1, i) * width),
-            )
+            left = load(tables, _bucket(keys, 0, i) * width)
+            right = load(tables, _bucket(keys, 1, i) * width)
             left += load(tables, _bucket(keys, 2, i) * width)
             right += load(tables, _bucket(keys, 3, i) * width)
             store(sums, (start + i) * width, load(sums, (start + i) * width) + (left + right))

@@ -14,7 +14,8 @@ from scipy import sparse
 from krmmpy.runtime import progress
 from krmmpy.runtime.compiled import jit, spans
 
-_COLUMNS = 32  # of A, that one pair of passes gives
+# One pass down the pedigree and one pass up give this many columns of A.
+_COLUMNS = 32
 _LEAST_SAMPLING = 1e-6  # a selfed inbred line is a copy of its parent, which makes A singular
 
 

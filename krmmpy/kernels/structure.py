@@ -6,7 +6,8 @@ from krmmpy.data.dosages import Dosages
 from krmmpy.kernels.coding import Coding, Design
 from krmmpy.kernels.krylov import BlockLanczos
 
-_BUDGET = 2**27  # dosages; the axes come from an even sample of the markers that fits this
+# The axes come from an even sample of the markers, of at most this many dosages.
+_BUDGET = 2**27
 _FEWEST_MARKERS, _MOST_MARKERS = 5000, 10_000
 
 

@@ -14,7 +14,7 @@ from krmmpy.bridge.sampling import sample_in_r
 from krmmpy.bridge.session import delegated
 from krmmpy.data.dosages import Dosages
 from krmmpy.data.records import Records
-from krmmpy.kernels.coding import Coding, Design
+from krmmpy.kernels.coding import Coding, Design, separable_dominance
 from krmmpy.models.multivariate.sampled import TraitsDrawn, sample_traits
 from krmmpy.models.plots import LINE, is_plain, random_factors
 from krmmpy.models.sampled import SampledModel
@@ -24,7 +24,7 @@ from krmmpy.models.values import GeneticValues
 from krmmpy.runtime.errors import InputError, about, note, one_of, some, whole_number, without_notes
 from krmmpy.samplers.diagnostics import Convergence, monte_carlo_error, to_arviz
 from krmmpy.samplers.gibbs.draws import Drawn, EffectDraws, Keeper, chosen_draws
-from krmmpy.samplers.gibbs.posterior import Schedule, Traces, sample
+from krmmpy.samplers.gibbs.posterior import sample
 from krmmpy.samplers.gibbs.priors import (
     MODELS,
     SPARSE,
@@ -35,6 +35,7 @@ from krmmpy.samplers.gibbs.priors import (
 )
 from krmmpy.samplers.gibbs.problem import Model, Response
 from krmmpy.samplers.gibbs.terms import Term
+from krmmpy.samplers.recording import Schedule, Traces
 from krmmpy.samplers.standard import standardise
 from krmmpy.solvers.terms import Term as RandomTerm
 
@@ -237,11 +238,9 @@ class BayesianRegression(OneOrSeveralTraits, SampledModel):
 
     def _terms(self, dosages: Dosages) -> dict[str, Term]:
         codings = {"additive": Coding.additive(dosages)}
-        if one_of("effects", self.effects, ("A", "AD")) == "AD":
-            if (dominance := Coding.dominance(dosages)).used.any():
-                codings["dominance"] = dominance
-            else:
-                note("No marker has all three genotypes, as in inbred lines, so dominance is 0.")
+        wanted = one_of("effects", self.effects, ("A", "AD")) == "AD"
+        if wanted and (dominance := separable_dominance(dosages)):
+            codings["dominance"] = dominance
         return {name: Term.of(Design(dosages, coding)) for name, coding in codings.items()}
 
     def _priors(

@@ -27,9 +27,11 @@ from krmmpy.runtime.linalg import Matrix, dense, independent_columns
 from krmmpy.solvers.terms import Independent, Term
 
 TREND, STRIPS = "field trend", ("field rows", "field columns")
-FEWEST_PLOTS = 16  # beyond the fixed effects, for a field to get a surface
+# A field gets a surface only if it has this many more plots than fixed effects.
+FEWEST_PLOTS = 16
 _MOST_SEGMENTS = 20
-_FAINT = 0.005  # of the residual variance: a pattern with less in the whole field is left out
+# A pattern is left out if it adds less than this share of the residual variance to the whole field.
+_FAINT = 0.005
 
 
 def plots_of(records: Records) -> Plots:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from krmmpy.kernels.coding import Coding, Design
+from krmmpy.kernels.coding import Design, separable_dominance
 from krmmpy.kernels.features import FeatureMap
 from krmmpy.kernels.functions import Kernel
 from krmmpy.models.base import Batch
@@ -17,7 +17,7 @@ from krmmpy.models.mixed.predictor import Solution
 from krmmpy.models.mixed.several import MixedTraits
 from krmmpy.models.training import DENSE_LINES, dense_bytes
 from krmmpy.models.values import GeneticValues
-from krmmpy.runtime.errors import InputError, note, one_of
+from krmmpy.runtime.errors import InputError, one_of
 from krmmpy.solvers.line_data import LineData
 
 EFFECTS = {
@@ -25,7 +25,8 @@ EFFECTS = {
     "AD": ["additive", "dominance"],
     "ADAA": ["additive", "dominance", "epistatic"],
 }
-_MOST_MARKERS = 6000  # for "auto" to solve in marker space
+# "auto" solves in marker space only up to this many markers.
+_MOST_MARKERS = 6000
 
 
 class GBLUP(MixedTraits):
@@ -93,11 +94,8 @@ class GBLUP(MixedTraits):
         one_of("kernel", self.kernel, ("linear", "precomputed"))
         wanted = EFFECTS[one_of("effects", self.effects, EFFECTS)]
         kernels = {"additive": Kernel("linear")}
-        if "dominance" in wanted:
-            if (dominance := Coding.dominance(problem.dosages)).used.any():
-                kernels["dominance"] = Kernel("linear", coding=dominance)
-            else:
-                note("No marker has all three genotypes, as in inbred lines, so dominance is 0.")
+        if "dominance" in wanted and (dominance := separable_dominance(problem.dosages)):
+            kernels["dominance"] = Kernel("linear", coding=dominance)
         if "epistatic" in wanted:
             kernels["epistatic"] = Kernel("epistatic")
         return kernels

@@ -20,9 +20,10 @@ from krmmpy.data.recoding import FEWEST_CANDIDATES, FEWEST_MARKERS, Verdict, con
 from krmmpy.data.scale import Scale
 from krmmpy.models.related import RelatedLines
 from krmmpy.runtime.compiled import spans
-from krmmpy.runtime.errors import InputError, note, some
+from krmmpy.runtime.errors import InputError, note, repeated
 
-_TELLING_CALLS = 20  # equal rows with fewer may well be different lines
+# Equal rows with fewer calls than this may well be different lines.
+_TELLING_CALLS = 20
 
 
 def numeric_matrix(X: Any) -> np.ndarray:
@@ -101,7 +102,7 @@ class MarkerLines:
         if (versions > 1).any() or (labels is not None and not self.ids.equals(labels)):
             raise InputError(
                 "The genotypes have duplicate line IDs: "
-                f"{some(self.ids[self.ids.duplicated()].unique())}. Rename or remove the copies."
+                f"{repeated(self.ids)}. Rename or remove the copies."
             )
         return None
 

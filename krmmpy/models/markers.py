@@ -24,7 +24,8 @@ from krmmpy.runtime import progress
 from krmmpy.runtime.compiled import spans
 from krmmpy.runtime.errors import InputError
 
-EXACT_WORK = 2e11  # means² × markers, beyond which only some markers get an exact variance
+# When means² × markers exceeds this, only some markers get an exact variance.
+EXACT_WORK = 2e11
 FEWEST_EXACT = 1000
 _PROBABILITIES = ("inclusion", "dominance", "interaction")
 

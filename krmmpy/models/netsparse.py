@@ -26,7 +26,8 @@ from krmmpy.samplers.netsparse.sparse_chain import SparseChain
 from krmmpy.samplers.netsparse.trait import Trait
 from krmmpy.samplers.standard import fit_fixed
 
-STARTS = (5, 300, 20, 100)  # markers; chains start apart, so that R-hat can tell if they meet
+# Chains start with these numbers of markers, far apart, so that R-hat can tell if they meet.
+STARTS = (5, 300, 20, 100)
 HIDDEN_UNITS = {"published": 20, "adaptive": 100}
 PYMC_DRAWS = 500
 BATCH_VALUES = 2**24

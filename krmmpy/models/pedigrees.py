@@ -81,11 +81,9 @@ class Pedigree(RelatedLines):
 
     def take(self, rows: np.ndarray) -> "Pedigree":
         part = copy(self)
-        part.ancestry, part.members, part.index = (
-            self.ancestry,
-            self.members[rows],
-            self.index[rows],
-        )
+        part.ancestry = self.ancestry
+        part.members = self.members[rows]
+        part.index = self.index[rows]
         part.ids = part.index
         return part
 

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from krmmpy.data.factors import ENVIRONMENT, as_factor, is_nested
 from krmmpy.data.records import Records
-from krmmpy.runtime.errors import InputError, note, some
+from krmmpy.runtime.errors import InputError, note, repeated
 from krmmpy.runtime.linalg import SPARSE_EFFECTS
 from krmmpy.solvers.average_information import Optimum, fit_terms
 from krmmpy.solvers.equations import Equations
@@ -173,8 +173,9 @@ class Plots:
 
 def check_names(terms: Sequence[str]) -> None:
     if len(names := pd.Index([*terms, RESIDUAL])) > names.nunique():
-        twice = some(names[names.duplicated()])
-        raise InputError(f"{twice} is the name of one of the model's own terms. Rename it.")
+        raise InputError(
+            f"{repeated(names)} is the name of one of the model's own terms. Rename it."
+        )
 
 
 def random_factors(records: Records, terms: Sequence[Term]) -> dict[str, pd.Categorical]:

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import softmax
 
-DRAWS = 50_000  # from the prior
+# The posterior mean of the weights is taken over this many draws from their prior.
+DRAWS = 50_000
 
 
 def line_precisions(errors: np.ndarray, information: np.ndarray) -> np.ndarray:

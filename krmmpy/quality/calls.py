@@ -10,8 +10,10 @@ from krmmpy.quality.robust import robust_scores
 from krmmpy.runtime.compiled import jit
 
 FEW_CALLS, HETEROZYGOUS, HOMOZYGOUS = "few calls", "too heterozygous", "too homozygous"
-_FAR = 5.0  # robust standard deviations
-_FEWEST = 50  # calls, for a heterozygosity to be judged
+# Lines and markers are flagged at this many robust standard deviations from the median.
+_FAR = 5.0
+# Heterozygosity is not judged on fewer calls than this.
+_FEWEST = 50
 
 
 def classes_of(dosages: Dosages) -> tuple[int, float, int]:

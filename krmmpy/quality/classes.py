@@ -8,7 +8,8 @@ import numpy as np
 from krmmpy.data.dosages import Dosages
 from krmmpy.quality.calls import classes_of
 
-MOST_MARKERS = 2000  # of a diploid; a polyploid has fewer homozygotes, and gets more
+# Diploids are checked on this many markers. Polyploids have fewer homozygotes, and get more.
+MOST_MARKERS = 2000
 
 
 @dataclass(frozen=True)

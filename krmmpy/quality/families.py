@@ -12,9 +12,12 @@ from krmmpy.quality.classes import Classes
 from krmmpy.quality.robust import MAD_TO_SD
 
 FEWEST_SIBS = 8
-_FAR = 4.0  # robust standard deviations of the surprise within families
-_BETTER = 0.1  # how much lower the surprise must be in another family
-_PRIOR = 0.1  # lines that are added to each class, so that no call is impossible
+# A line is suspect when it fits its family worse than its sibs do, by this many robust deviations.
+_FAR = 4.0
+# Another family is suggested only when it lowers the line's surprise by this much.
+_BETTER = 0.1
+# This many lines are added to each genotype class, so that no call is impossible.
+_PRIOR = 0.1
 COLUMNS = ["id", "sire", "dam", "excess", "likely_sire", "likely_dam"]
 
 

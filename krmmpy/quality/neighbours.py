@@ -12,8 +12,11 @@ from krmmpy.data.duplicates import FEWEST_MARKERS, closest_samples, compare_pair
 from krmmpy.quality.calls import classes_of, share
 from krmmpy.quality.robust import robust_scores
 
-NEAR = 0.1  # of the typical distance; even the closest of many inbred sibs seldom lie below 0.25
-_FAR = 5.0  # robust standard deviations
+# Two samples are copies of one line when their distance is below this share of the typical
+# distance. Even the closest of many inbred sibs seldom lie below 0.25.
+NEAR = 0.1
+# A line is isolated when its nearest neighbour is this many robust deviations too far.
+_FAR = 5.0
 _TYPICAL_PAIRS = 1000
 
 

@@ -14,8 +14,10 @@ import pandas as pd
 from krmmpy.quality.classes import Classes
 from krmmpy.runtime.compiled import jit
 
-LIMIT = 0.15  # of the score; genotyping errors of 2% stay below it
-_FEWEST_EXPECTED = 20  # conflicts of a random line, for a verdict
+# A parent whose conflict score is higher is doubted. Genotyping errors of 2% stay below it.
+LIMIT = 0.15
+# There is no verdict unless a random line would show at least this many conflicts.
+_FEWEST_EXPECTED = 20
 _SCREENED_MARKERS, _SHORT_LIST, _CLOSEST = 256, 50, 12
 COLUMNS = ["id", "sire", "dam", "doubted", "conflicts", "score", "likely_sire", "likely_dam"]
 
@@ -158,14 +160,10 @@ def _conflicts(
         dam = calls[pairs[k, 1], :width] if pairs[k, 1] >= 0 else unknown
         found, expected, strict = np.float32(0), np.float32(0), not selfed[k]
         for j in range(width):
-            a, b = (
-                np.float32(strict & ((sire[j] == top) ^ (dam[j] == top))),
-                np.float32((sire[j] == top) & (dam[j] == top)),
-            )
-            c, d = (
-                np.float32(strict & ((sire[j] == 0) ^ (dam[j] == 0))),
-                np.float32((sire[j] == 0) & (dam[j] == 0)),
-            )
+            a = np.float32(strict & ((sire[j] == top) ^ (dam[j] == top)))
+            b = np.float32((sire[j] == top) & (dam[j] == top))
+            c = np.float32(strict & ((sire[j] == 0) ^ (dam[j] == 0)))
+            d = np.float32((sire[j] == 0) & (dam[j] == 0))
             found += a * breaks[0, j] + b * breaks[1, j] + c * breaks[2, j] + d * breaks[3, j]
             expected += (
                 a * chances[0, j] + b * chances[1, j] + c * chances[2, j] + d * chances[3, j]

@@ -9,7 +9,8 @@ from scipy.special import ndtri
 from krmmpy.data.outliers import FEWEST_VALUES, outlying
 from krmmpy.quality.robust import MAD_TO_SD
 
-_CHANCE = 0.01  # that a normal trait has any record beyond the limit
+# The limit is set so that a normal trait has any record beyond it with this probability.
+_CHANCE = 0.01
 _FEWEST_FOR_SD = 20
 COLUMNS = ["id", "record", "trait", "value", "expected", "score", "reason"]
 

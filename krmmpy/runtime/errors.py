@@ -3,7 +3,8 @@
 import numbers
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -46,6 +47,15 @@ def some(values: Iterable[object], most: int = 5) -> str:
     values = list(values)
     rest = f" and {len(values) - most} more" if len(values) > most else ""
     return ", ".join(repr(str(value)) for value in values[:most]) + rest
+
+
+def repeated(labels: Iterable[Hashable]) -> str:
+    """Quote the first few labels that occur more than once.
+
+    >>> repeated("abbcb")
+    "'b'"
+    """
+    return some(label for label, count in Counter(labels).items() if count > 1)
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:

@@ -15,7 +15,8 @@ from krmmpy.runtime.memory import check_memory
 from krmmpy.runtime.simd import aligned_zeros
 from krmmpy.samplers.passes import LANES, weighted_squares
 
-BLOCK_VALUES = 2**17  # encoded at a time, so that they stay in the cache
+# This many values are encoded at a time, so that they stay in the cache.
+BLOCK_VALUES = 2**17
 
 
 def padded(values: np.ndarray, multiple: int = LANES) -> np.ndarray:

@@ -174,12 +174,10 @@ def _draw_effects(
     rng: Generator,
 ) -> int:
     """Whether an effect is in is drawn with the effect integrated out. Returns how many are."""
-    term, effects, variances, lengths = (
-        problem.terms[t],
-        state.effects,
-        state.variances,
-        problem.lengths,
-    )
+    term = problem.terms[t]
+    effects = state.effects
+    variances = state.variances
+    lengths = problem.lengths
     precision, odds_out, inside = 1 / state.residual[0], 1 / state.inclusion[t] - 1, 0
     products, included, narrow = problem.products, state.included, state.spike[t] ** 2
     dots, later, seen = work[0], work[1], work[2]  # the effects to come, and `dots` as it was met

@@ -197,10 +197,8 @@ def shift_and_multiply_traits(
             for chunk in range(size // LANES):
                 x, i = covariates(packed, marker, chunk, table), LANES * chunk
                 a, b = a + x * load(residual, at + i), b + x * load(residual, at + size + i)
-                c, d = (
-                    c + x * load(residual, third * size + i),
-                    d + x * load(residual, fourth * size + i),
-                )
+                c = c + x * load(residual, third * size + i)
+                d = d + x * load(residual, fourth * size + i)
         elif four:
             for chunk in range(size // LANES):
                 x, i = covariates(packed, marker, chunk, table), at + LANES * chunk

@@ -7,7 +7,8 @@ import numpy as np
 from krmmpy.data.records import Records
 from krmmpy.runtime.errors import InputError
 
-GRID = 2.0**14  # steps to a standard deviation
+# Records are rounded to a grid with this many steps in a standard deviation.
+GRID = 2.0**14
 
 
 class Standardised(NamedTuple):

@@ -21,11 +21,15 @@ from krmmpy.solvers.plot_data import PlotData
 from krmmpy.solvers.priors import Prior, log_prior
 from krmmpy.solvers.terms import Related, Term
 
-FLOOR = 1e-9  # of a variance, as a share of the trait's
+# No variance falls below this share of the trait's variance.
+FLOOR = 1e-9
 _MOST_STEPS = 200
-_CORRECTIONS = 0.5, 10  # the least and most that the curvature is, over the information
-_NEAR = 20.0  # steps that promise no more than this in 2·log L see a quadratic likelihood
-_DAMPING = 0.01  # at first, as a share of the mean information on a loading
+# The secant correction may scale the average information by a factor within these bounds.
+_CORRECTIONS = 0.5, 10
+# The likelihood is taken as quadratic once a step promises no more than this in 2·log L.
+_NEAR = 20.0
+# The damping of loadings starts at this share of their mean information.
+_DAMPING = 0.01
 # The search ends when the next step is this small a share of a standard error. With plots, steps
 # cost the cube of the lines or effects, and the tolerance grows with that between these limits.
 _TOLERANCES, _COSTLY_SIZE = (1e-5, 1e-2), 1000
@@ -173,9 +177,7 @@ def _bounded_step(
     shares: np.ndarray, lower: np.ndarray, score: np.ndarray, information: np.ndarray
 ) -> np.ndarray:
     scale = np.sqrt(information.diagonal())  # variances near 0 have far more information
-    root, room = (
-        np.linalg.cholesky(information / np.outer(scale, scale)),
-        np.minimum(shares - lower, 10),
-    )
+    root = np.linalg.cholesky(information / np.outer(scale, scale))
+    room = np.minimum(shares - lower, 10)
     target = root.T @ (room * scale) + np.linalg.solve(root, score / scale)
     return nnls(root.T, target)[0] / scale - room

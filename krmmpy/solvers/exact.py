@@ -41,7 +41,7 @@ class Tridiagonal:
         self.rotated = self._rotate(columns, "T")
 
     def release(self) -> np.ndarray:
-        """Give up Q for K's lower triangle, most of which LAPACK has left untouched."""
+        """K's lower triangle, restored in place. This destroys Q, so `solve` no longer works."""
         self._packed[0], self._packed[np.diag_indices_from(self._packed)] = self._overwritten
         del self._reflectors
         return self._packed.T

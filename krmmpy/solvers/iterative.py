@@ -17,9 +17,11 @@ from krmmpy.solvers.profile import Profile
 
 H2_ERROR = 0.003  # the standard deviation that the probes may add to h²
 MOST_STEPS = 150
-_RESIDUAL = 2e-3  # of the mixed-model equations, relative to their right-hand side
+# The mixed-model equations are solved to this residual, relative to their right-hand side.
+_RESIDUAL = 2e-3
 _MOST_PROBES = 1024
-_LANES = 16  # columns that one pass over the markers carries
+# One pass over the markers multiplies this many vectors.
+_LANES = 16
 
 
 class KrylovSpace:

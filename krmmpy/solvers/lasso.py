@@ -22,8 +22,10 @@ from krmmpy.runtime.memory import check_memory, free_memory
 from krmmpy.solvers.lasso_fold import STEPS, STRIDE, Fold, distinct_markers, set_deviations
 from krmmpy.solvers.lasso_path import Path
 
-_SURVEY_ERROR = 0.2  # over √n: the share of an error by which the survey may misjudge it
-_SHALLOW = 73  # steps: on many records, the survey goes no further if the error has clearly risen
+# The survey may misjudge a cross-validation error by this share, divided by √n.
+_SURVEY_ERROR = 0.2
+# With many records, the survey stops after this many penalties if the error has clearly risen.
+_SHALLOW = 73
 _MANY_RECORDS = 400
 
 

@@ -13,7 +13,8 @@ from krmmpy.solvers.lasso_path import fit_path
 STEPS, THRESHOLD = 100, 1e-7  # R's defaults
 STRIDE, _SURVEY_THRESHOLD = 6, 1e-5
 _NEARLY = 0.9  # a marker whose gradient reaches this share of the penalty may enter
-_ALIKE = 0.9  # r² between markers
+# The survey keeps only one of two markers whose r² is above this.
+_ALIKE = 0.9
 
 
 class Fold:

@@ -49,9 +49,8 @@ class PlotData:
         squares = float(weights @ self.y**2)
         if squares <= 1e-26 * (weights @ y**2):
             raise InputError("The trait is constant once the fixed effects are taken out.")
-        self.noise = float(
-            np.mean(1 / weights)
-        )  # the average record's residual variance at σ²e = 1
+        # The average record's residual variance, when σ²e = 1.
+        self.noise = float(np.mean(1 / weights))
         self.variance = squares / self.residual_df * self.noise
 
         self.cell_weights, firsts = np.bincount(cell, weights), np.unique(cell, True)[1]

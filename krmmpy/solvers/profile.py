@@ -45,12 +45,10 @@ class Profile:
         penalised: bool = False,
         tolerance: float = 3e-4,
     ) -> None:
-        self.spectrum, self.data, self.kernel_variance, self._penalised = (
-            spectrum,
-            data,
-            kernel_variance,
-            penalised,
-        )
+        self.spectrum = spectrum
+        self.data = data
+        self.kernel_variance = kernel_variance
+        self._penalised = penalised
         self._unit = kernel_variance * float(np.mean(data.root_weights**2))
         self._even = np.log(kernel_variance / (self._unit * data.noise))  # the t at which h² is ½
         self._scan = self._terms(spectrum.grid)[0]
@@ -92,9 +90,9 @@ class Profile:
         """Newton's method on finite differences, falling back on bisection."""
         for _ in range(40):
             values = self._terms(at + _STENCIL)[0].tolist()
-            slope, bend = _derivatives(values)
+            slope, curvature = _derivatives(values)
             low, high = (low, at) if slope < 0 else (at, high)
-            step = -slope / bend if bend < 0 else np.inf
+            step = -slope / curvature if curvature < 0 else np.inf
             if abs(step) < tolerance:
                 return at + step, values[1] + slope * step / 2
             if high - low < tolerance:
@@ -119,8 +117,8 @@ class Profile:
     @property
     def position_variance(self) -> float:
         """The sampling variance of t; infinite on a boundary."""
-        bend = _derivatives(self._around[0])[1]
-        return -1 / bend if bend < 0 and not self._at_zero.any() else np.inf
+        curvature = _derivatives(self._around[0])[1]
+        return -1 / curvature if curvature < 0 and not self._at_zero.any() else np.inf
 
     @property
     def _at_zero(self) -> np.ndarray:
@@ -157,10 +155,8 @@ class Profile:
             by_ratio = variances * slopes * np.sqrt(variance)
         by_scale = variances * np.sqrt(2 / self.data.residual_df)
         errors = np.array([by_ratio, by_scale]) * [self.kernel_variance, 1]
-        values, profiled = (
-            self.estimate.reported * [self.kernel_variance, 1],
-            (float(h2_se), *interval),
-        )
+        values = self.estimate.reported * [self.kernel_variance, 1]
+        profiled = (float(h2_se), *interval)
         return Components([name, RESIDUAL], values, errors.T @ errors, 1, self.data.noise, profiled)
 
     def _limit(self, side: int) -> float:

@@ -32,7 +32,8 @@ TOO_LARGE = (
     "Leave the oldest generations or records out of the files, or genotypes that are not needed, "
     "or a --random or --maternal term."
 )
-_STEP_COST = 3000  # for each equation, in dense operations
+# Beside its factorisation, a step costs about this many dense operations for each equation.
+_STEP_COST = 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,10 +125,8 @@ class SparseEquations:
 
     def __init__(self, model: SparseModel, parameters: np.ndarray) -> None:
         self.model, self.terms, data = model, model.terms, model.data
-        self.slope, self.variances = (
-            parameters[: model.n_slopes].sum(),
-            parameters[model.n_slopes :],
-        )
+        self.slope = parameters[: model.n_slopes].sum()
+        self.variances = parameters[model.n_slopes :]
         self.residual = self.variances[len(self.terms) :]
         self.precisions = data.weights / self.residual[data.group]  # R⁻¹
         self.design, self.prior = model.design(self.slope), model.prior(self.variances)

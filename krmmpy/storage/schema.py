@@ -21,8 +21,8 @@ PARTS = {
     "ancestry": ("models.pedigrees.Ancestry", "ids relationships ploidy inbred markers"),
     "pedigree_members": ("models.pedigrees.PedigreeBasis", "ancestry members"),
     "pedigree": ("models.pedigrees.PedigreePanel", "basis"),
-    "pool": ("models.hybrids.Pool", "name ids dosages markers"),
-    "tested_hybrids": ("models.hybrids.HybridBasis", "pools parents"),
+    "pool": ("models.pools.Pool", "name ids dosages markers"),
+    "tested_hybrids": ("models.pools.HybridBasis", "pools parents"),
     "hybrids": ("models.hybrids.HybridPanel", "basis columns"),
     "fixed_design": ("data.fixed.FixedDesign", "columns levels kept averages names"),
     # Kernels

@@ -150,10 +150,8 @@ class Phenotypes:
                 [*self.set_aside, *self._parents],
             )
         )
-        terms, dams = (
-            _split(frame, [*self.fixed, *self.factors, *self.random]),
-            self._dam_columns(frame),
-        )
+        terms = _split(frame, [*self.fixed, *self.factors, *self.random])
+        dams = self._dam_columns(frame)
         taken = [name for term in terms for name in term_columns(frame, term)]
         taken += [*precisions, *errors, *places, *positions, *dams, *aside]
         named = [] if self.every_trait else columns(frame, self.traits)

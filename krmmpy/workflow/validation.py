@@ -20,7 +20,8 @@ from krmmpy.workflow.study import SMALL
 
 FOLDS = 5
 _FEWEST_IN_A_FOLD = 8
-_LITTER = 30  # lines
+# A factor whose levels average fewer records than this may be a litter, cage or pen.
+_LITTER = 30
 _TOLERATED_SLOPES = 0.8, 1.25
 
 
@@ -118,10 +119,8 @@ def validate(
     size = len(records) * len(members) if several else len(ids)
     shortcut = folds is None and size + effects - 1 > SMALL
     count = min(folds or FOLDS, len(ids))
-    assigned, method = (
-        assign_folds(ids, count, seed)[ids].to_numpy(),
-        f"{count}-fold cross-validation",
-    )
+    assigned = assign_folds(ids, count, seed)[ids].to_numpy()
+    method = f"{count}-fold cross-validation"
     try:
         solved = [member for member in members.values() if isinstance(member, MixedModel)]
         if shortcut and solved and not litters:

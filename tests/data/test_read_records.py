@@ -161,6 +161,25 @@ def test_pedigrees(name, text, parents, saved):
     assert read_pedigree(saved(text, name)).fillna("").iloc[-1].tolist() == parents
 
 
+def test_every_file_of_qc_and_cross_is_read_in_the_named_encoding(saved, tmp_path):
+    X, y = population(n=30, p=120)
+    ids = pd.Index([f"Müller {i}" for i in range(30)], name="id")
+    parents = pd.DataFrame({"sire": "Äsop", "dam": [f"Öse {i % 5}" for i in range(30)]}, ids)
+    geno, pheno, pedigree = (
+        saved(table.set_axis(ids).to_csv(), f"{name}.csv", "cp1252")
+        for name, table in {"g": X, "p": y, "parents": parents}.items()
+    )
+    common = ["--geno", geno, "--encoding", "cp1252", "--out", out := tmp_path / "out"]
+    for words in (
+        ["qc", "--pheno", pheno, "--pedigree", pedigree],
+        ["fit", "--pheno", pheno, "--folds", 0],
+        ["cross", out, "--pedigree", pedigree],
+    ):
+        with pytest.raises(SystemExit, match="0"):
+            run(list(map(str, words + common)))
+    assert set(pd.read_csv(out / "crosses.csv")["coancestry"]) == {0.125, 0.25}
+
+
 def test_the_command_line_finds_the_ids_and_takes_the_reading_options(saved, tmp_path, capsys):
     X, y = population(n=30, p=20)[:2]
     ids = [f"Müller {i}" for i in range(30)]

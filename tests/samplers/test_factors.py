@@ -9,9 +9,10 @@ from scipy import special, stats
 from krmmpy.data.dosages import store_dosages
 from krmmpy.kernels.coding import Coding, Design
 from krmmpy.samplers.diagnostics import effective_size, monte_carlo_error
-from krmmpy.samplers.gibbs.posterior import Observer, Schedule, sample
+from krmmpy.samplers.gibbs.posterior import Observer, sample
 from krmmpy.samplers.gibbs.problem import Model, Response
 from krmmpy.samplers.gibbs.terms import Term
+from krmmpy.samplers.recording import Schedule
 
 LIMIT = 4.5  # standard errors
 LINE, BLOCK = np.array([0, 0, 0, 1, 1, 2, 2, 2, 3]), np.array([0, 1, 1, 0, 1, 0, 0, 1, 1])

@@ -8,7 +8,7 @@ import pandas as pd
 
 from krmmpy.data.dosages import DenseDosages, Dosages, PackedDosages, smallest_store
 from krmmpy.data.genotypes import Genotypes
-from krmmpy.data.readers.spelling import number_readings, plain_numbers
+from krmmpy.data.readers.spelling import likeliest_numbers, plain_numbers
 from krmmpy.data.scale import Scale
 from krmmpy.runtime.errors import InputError, some
 from krmmpy.runtime.memory import check_memory
@@ -33,7 +33,7 @@ class Stack:
         block = smallest_store(values if self.axis == LINES else values.T)
         self.blocks.append(block)
         self._held += values.size // 4 if isinstance(block, PackedDosages) else values.nbytes
-        _check_room(self._held)  # for joining
+        _check_room(self._held)  # joining the blocks will take as much again
 
     def joined(self) -> Dosages:
         """All blocks as one store. The stack is emptied on the way, to bound memory."""
@@ -103,8 +103,7 @@ def _respelled(column: pd.Series, spell: Callable[[str], str]) -> pd.Index:
 def _positions(cells: list[object]) -> np.ndarray:
     if (plain := plain_numbers(words := list(map(str, cells)))) is not None:
         return plain
-    readings = number_readings(words)
-    return readings[np.isnan(readings).sum(axis=1).argmin()]
+    return likeliest_numbers(words)
 
 
 def finish(

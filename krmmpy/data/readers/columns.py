@@ -12,9 +12,9 @@ from krmmpy.data.readers.headers import TOP_ROWS
 from krmmpy.data.readers.opening import text_file
 from krmmpy.data.readers.spelling import NO_NUMBER, as_text, cleaned, number_readings
 from krmmpy.data.readers.tables import Table
-from krmmpy.runtime.errors import InputError, some
+from krmmpy.runtime.errors import InputError, repeated
 
-_MOST_MEGABYTES = 1024  # of text that is parsed at once
+_MOST_MEGABYTES = 1024  # a larger file is read row by row, and not by pandas
 _UNCLEAN = re.compile("[^!-&(-~]")  # white space, an apostrophe, or beyond ASCII
 _NO_NUMBER = [*NO_NUMBER, *map(str.upper, NO_NUMBER), "NaN"]
 
@@ -38,8 +38,7 @@ def read_columns(table: Table, numbers: Collection[str] = ()) -> pd.DataFrame:
         raise InputError(f"{table.source} has no rows below its header.")
     cells = cells.loc[:, [bool(name) or any(column) for name, column in cells.items()]]
     if not cells.columns.is_unique:
-        repeated = cells.columns[cells.columns.duplicated()].unique()
-        raise InputError(f"{table.source} has several columns named {some(repeated)}.")
+        raise InputError(f"{table.source} has several columns named {repeated(cells.columns)}.")
     return cells
 
 

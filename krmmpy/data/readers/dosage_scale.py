@@ -15,7 +15,7 @@ from krmmpy.runtime.errors import InputError, some
 
 _PLOIDY = "ploidy= (--ploidy)"
 _COVARIATES = "covariates=True (--geno-covariates)"
-_ENOUGH = 10  # lines and markers, for one of them to stand out among the others
+_ENOUGH = 10  # among fewer lines or markers, none can be said to stand out
 
 
 def settle_numbers(

@@ -9,9 +9,14 @@ from krmmpy.data.readers.assembly import marker_map
 from krmmpy.data.readers.columns import read_columns
 from krmmpy.data.readers.opening import existing, suffix, text_lines
 from krmmpy.data.readers.plink import read_markers
-from krmmpy.data.readers.spelling import NO_NUMBER, bare, is_number, number_readings
+from krmmpy.data.readers.spelling import (
+    NO_NUMBER,
+    bare,
+    is_number,
+    likeliest_numbers,
+)
 from krmmpy.data.readers.tables import Source, Table, open_table
-from krmmpy.runtime.errors import InputError, note, some
+from krmmpy.runtime.errors import InputError, note, repeated, some
 
 _NAMES = {
     "marker": ("marker", "snp", "snpid", "snpname", "markername", "locus", "rs", "name", "id", ""),
@@ -67,8 +72,7 @@ def read_map(source: Source, *, encoding: str | None = None) -> pd.DataFrame:
             "column cM."
         )
     if not found.index.is_unique:
-        twice = found.index[found.index.duplicated()].unique()
-        raise InputError(f"{origin} has several rows for the markers {some(twice)}.")
+        raise InputError(f"{origin} has several rows for the markers {repeated(found.index)}.")
     return found
 
 
@@ -103,8 +107,7 @@ def _columns(table: Table, cells: pd.DataFrame) -> dict[str, pd.Series]:
 
 
 def _numbers(table: Table, cells: pd.Series) -> np.ndarray:
-    readings = number_readings(cells.tolist())
-    values = readings[np.isnan(readings).sum(axis=1).argmin()]
+    values = likeliest_numbers(cells.tolist())
     if (stray := ~(values >= 0) & ~_blank(cells)).any():
         row = stray.idxmax()
         raise table.fault(row, str(cells.name), f"{cells[row]!r} is no position.")

@@ -7,7 +7,7 @@ from krmmpy.data.readers.calls import numbers_of
 from krmmpy.data.readers.cells import cell_blocks, column_cells
 from krmmpy.data.readers.spelling import Declared, is_number
 from krmmpy.data.readers.tables import Source, Table, open_table
-from krmmpy.runtime.errors import InputError, some
+from krmmpy.runtime.errors import InputError, repeated, some
 from krmmpy.runtime.memory import check_memory
 
 
@@ -41,7 +41,7 @@ def read_kernel(
         ids += [labels[0] for labels in cells.labels]
     rows = pd.Index(ids, dtype=str)
     if not rows.is_unique:
-        raise InputError(f"{table.source} has duplicate IDs: {some(rows[rows.duplicated()])}.")
+        raise InputError(f"{table.source} has duplicate IDs: {repeated(rows)}.")
     if len(strays := rows.difference(columns, sort=False)):
         raise InputError(
             f"{table.source} must have the same IDs on both axes. Only its rows have "

@@ -1,13 +1,12 @@
 """Phenotypes: a column of IDs, traits as numbers, and factors."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from krmmpy.data.genotypes import text_labels
-from krmmpy.data.outliers import outlying, zeros_stand_apart
 from krmmpy.data.readers.columns import read_columns
 from krmmpy.data.readers.numeric import NumberColumns
 from krmmpy.data.readers.record_ids import (
@@ -26,7 +25,6 @@ from krmmpy.data.readers.record_layouts import (
 )
 from krmmpy.data.readers.spelling import (
     ID_NAMES,
-    MISSING_CODES,
     NO_TEXT,
     Codes,
     Declared,
@@ -34,6 +32,7 @@ from krmmpy.data.readers.spelling import (
     cleaned,
     declaring,
 )
+from krmmpy.data.readers.suspect_values import suspect_code, without_outliers
 from krmmpy.data.readers.tables import Source, Table, open_table
 from krmmpy.runtime.errors import InputError, note, one_of, some
 
@@ -120,7 +119,7 @@ def read_phenotypes(
         judged = roles.setdefault(column, "data") == "data" and outliers != "keep"
         if column in strict:
             zeros_too = judged and 0 not in measured.numbers
-            if suspect := _suspect_code(values, measured, zeros_too, layout.plink):
+            if suspect := suspect_code(values, measured, zeros_too, layout.plink):
                 code, reason = suspect
                 raise table.fault(
                     cells.index[np.argmax(values == code)],
@@ -130,7 +129,7 @@ def read_phenotypes(
                 )
             if judged:
                 drop = outliers == "drop"
-                values = _without_outliers(table, cells.index, column, values, measured, drop)
+                values = without_outliers(table, cells.index, column, values, measured, drop)
         columns[column] = values
     frame = pd.DataFrame(columns, index)
     if long:
@@ -155,52 +154,6 @@ def find_column(frame: pd.DataFrame, name: str) -> str:
     close = difflib.get_close_matches(wanted, folded, 1)
     guess = f" Did you mean {folded[close[0]][0]!r}?" if close else ""
     raise InputError(f"There is no column {name!r}, only {some(frame.columns, 20)}.{guess}")
-
-
-def _without_outliers(
-    table: Table, rows: pd.Index, column: str, values: np.ndarray, real: Declared, drop: bool
-) -> np.ndarray:
-    """Stop at the first outlier, or else drop them all. A value declared real is none."""
-    judged = real.blanked(values)
-    far = outlying(judged)
-    if not far.any():
-        return values
-    others = judged[~far]
-    span = f"the other values, which run from {np.nanmin(others):g} to {np.nanmax(others):g}"
-    if not drop:
-        more = (
-            f" {far.sum()} cells do so, in rows {some(rows[far].tolist())}."
-            if far.sum() > 1
-            else ""
-        )
-        raise table.fault(
-            rows[far][0],
-            column,
-            f"{values[far][0]:g} lies far outside {span}.{more} If it is a typing error, correct "
-            'it or give outliers="drop" (--outliers drop); if real, outliers="keep" '
-            "(--outliers keep).",
-        )
-    cells = ", ".join(
-        f"{v:g} in row {row}" for v, row in zip(values[far][:5], rows[far][:5], strict=True)
-    )
-    note(
-        f"{table.source}, column {column!r}: dropped {far.sum()} outliers far outside {span}: "
-        f"{cells}{', …' if far.sum() > 5 else '.'}"
-    )
-    return np.where(far, np.nan, values)
-
-
-def _suspect_code(
-    values: np.ndarray, real: Declared, zeros_too: bool, plink: bool
-) -> tuple[int, str] | None:
-    """A value that may well stand for no record, and why."""
-    if code := far_code(values, real.numbers):
-        return code, "lies far outside the other values"
-    if zeros_too and zeros_stand_apart(values):
-        return 0, "lies far below the other values"
-    if zeros_too and plink and np.array_equal(np.unique(values[~np.isnan(values)]), [0, 1, 2]):
-        return 0, "beside 1 and 2 is, to PLINK, neither a control nor a case"
-    return None
 
 
 def _never_labels(table: Table, roles: dict[str, str], id_column: str | None) -> set[str]:
@@ -263,15 +216,3 @@ def _cells_and_ids(
     if layout.plink and bare(chosen) == "iid" and bare(cells.columns[0]) == "fid":
         ids = family_ids(cells.iloc[:, 0], ids, known)
     return cells, pd.Index(ids.to_numpy(), dtype=str, name="id")
-
-
-def far_code(values: np.ndarray, real: Collection[float] = ()) -> int | None:
-    """A usual code for a missing value, if it lies far outside the other values."""
-    codes = [code for code in MISSING_CODES if code not in real and (values == code).any()]
-    if not codes:
-        return None
-    others = values[~np.isnan(values) & ~np.isin(values, codes)]
-    for code in codes:
-        if not others.size or others.min() >= 0 or others.min() - code > np.ptp(others) / 2:
-            return code
-    return None

@@ -110,10 +110,8 @@ def _data_frame(columns: list[Any], attributes: Mapping[str, Any]) -> pd.DataFra
         own = list(column.T) if column.ndim == 2 else [column]  # scale() makes a matrix
         names += [str(name)] if len(own) == 1 else [f"{name}.{k + 1}" for k in range(len(own))]
         parts += own
-    frame, rows = (
-        pd.DataFrame(dict(enumerate(parts))).set_axis(names, axis=1),
-        attributes["row.names"],
-    )
+    frame = pd.DataFrame(dict(enumerate(parts))).set_axis(names, axis=1)
+    rows = attributes["row.names"]
     automatic = np.ma.is_masked(rows) or np.array_equal(rows, np.arange(1, len(frame) + 1))
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1) if automatic else np.asarray(rows))
 

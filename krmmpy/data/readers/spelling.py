@@ -83,6 +83,12 @@ def number_readings(words: list[str]) -> np.ndarray:
     return np.array([[number(word, mark) for word in words] for mark in ".,"])
 
 
+def likeliest_numbers(words: list[str]) -> np.ndarray:
+    """Under the decimal mark with which more of the words are numbers."""
+    readings = number_readings(words)
+    return readings[np.isnan(readings).sum(axis=1).argmin()]
+
+
 def plain_numbers(words: list[str]) -> np.ndarray | None:
     """The quick way, if each word is as a program writes a number or a missing value."""
     try:

@@ -8,12 +8,11 @@ import numpy as np
 from krmmpy.mirror.bglr.draws import Segments
 from krmmpy.mirror.bglr.files import TRACE_FILES, EffectsFile, Files
 from krmmpy.mirror.bglr.result import CrossFit, diagnostics, moments_of
-from krmmpy.mirror.bglr.terms import OPTIONS, Element
+from krmmpy.mirror.bglr.terms import OPTIONS, Element, saves_float32
 from krmmpy.mirror.result import RList
-from krmmpy.runtime.errors import InputError, about, note, one_of, some
+from krmmpy.runtime.errors import InputError, about, note, some
 from krmmpy.runtime.linalg import independent_products
 from krmmpy.samplers.crossproducts import CrossModel
-from krmmpy.samplers.gibbs.posterior import Pooled, Recording, Schedule, Traces, record, watched
 from krmmpy.samplers.gibbs.priors import (
     SPARSE,
     effect_prior,
@@ -21,6 +20,7 @@ from krmmpy.samplers.gibbs.priors import (
     proportion,
     residual_prior,
 )
+from krmmpy.samplers.recording import Pooled, Recording, Schedule, Traces, record, watched
 
 
 @dataclass
@@ -49,7 +49,7 @@ class CrossLayout:
                 with about(f"Term {element.name}"):
                     if not total_variance > 0:
                         raise InputError("all of its columns are 0.")
-                    one_of("storageMode", spec.get("storageMode") or "double", ("double", "single"))
+                    saves_float32(spec)  # refuses a bad mode before sampling
                     share = proportion("R2", spec.get("R2") or r2 / len(self.elements))
                     sizes = {
                         "variance": variance,
@@ -115,10 +115,8 @@ class _Recorder(Recording):
     def __call__(self, vectors: np.ndarray, burnt: int) -> None:
         layout, draws = self.layout, self.layout.model.unpack(vectors)
         b, traces = np.zeros((len(vectors), len(layout.scores))), {"varE": draws.residual[:, 0]}
-        b[:, layout.order], b[:, layout.fixed] = (
-            draws.effects,
-            layout.model.fixed_effects(draws, self.rng),
-        )
+        b[:, layout.order] = draws.effects
+        b[:, layout.fixed] = layout.model.fixed_effects(draws, self.rng)
         for element, own in zip(layout.elements, layout.columns, strict=True):
             if element.model == "FIXED":
                 traces[f"{element.fields['Name']}_b"] = b[:, own]

@@ -11,7 +11,7 @@ from krmmpy.mirror.bglr.cross_draws import CrossLayout, sample_cross
 from krmmpy.mirror.bglr.files import saving
 from krmmpy.mirror.bglr.other_delegates import cross_in_r
 from krmmpy.mirror.bglr.response import Rows
-from krmmpy.mirror.bglr.result import CrossFit
+from krmmpy.mirror.bglr.result import CrossFit, handed_over
 from krmmpy.mirror.bglr.terms import (
     Element,
     covariates,
@@ -21,11 +21,10 @@ from krmmpy.mirror.bglr.terms import (
     read_fixed,
     with_eigenpairs,
 )
-from krmmpy.mirror.result import RList
 from krmmpy.runtime.errors import InputError, about, note, one_of, positive_number, whole_number
 from krmmpy.runtime.files import FilePath
 from krmmpy.runtime.memory import check_memory
-from krmmpy.samplers.gibbs.posterior import Schedule
+from krmmpy.samplers.recording import Schedule
 
 MODELS = ("FIXED", "BRR", "BayesA", "BayesB", "BayesC", "SSVS", "RKHS")
 
@@ -198,8 +197,4 @@ def _fit(
         if not layout.elements[-1].name:
             level = fit.ETA.pop()
             fit.update({"mu": float(level.b[0]), "SD.mu": float(level["SD.b"][0])})
-    if isinstance(terms, Mapping):
-        fit["ETA"] = RList(zip(map(str, terms), fit["ETA"], strict=True))
-    if verbose:
-        print(fit["convergence"])
-    return fit
+    return handed_over(fit, terms, verbose)

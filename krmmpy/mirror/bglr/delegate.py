@@ -1,6 +1,7 @@
 """`BGLR` run by BGLR itself, which gives its own numbers, under its own default priors."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from krmmpy.mirror.bglr.terms import (
     row_positions,
 )
 from krmmpy.models.inputs import MarkerLines
-from krmmpy.samplers.gibbs.posterior import Schedule
+from krmmpy.samplers.recording import Schedule
 
 LABELS = ("model", "Name", "colNames", "colMeans", "panel", "ids")  # which R never sees
 
@@ -91,8 +92,7 @@ def _term(element: Element, rows: Rows) -> dict[str, object]:
     term = {key: element.fields[key] for key in given if key in element.fields}
     term["model"] = "BRR" if model == "BRR_sparse" else model
     if model != "RKHS":
-        X = covariates(spec["X"])
-        matrix = r_matrix(MarkerLines.of(X).dosages.take_lines(row_positions("X", X, rows)))
+        matrix = markers_for_r(spec, rows)
         return term | {"X": matrix, "sets": element.fields.get("sets"), "saveEffects": True}
     if spec.get("V") is None or spec.get("d") is None:
         return term | {"K": kernel_by_row(covariates(spec["K"]), rows)}
@@ -101,6 +101,12 @@ def _term(element: Element, rows: Rows) -> dict[str, object]:
         "V": finite_matrix("V", V)[row_positions("V", V, rows)],
         "d": np.ravel(spec["d"]),
     }
+
+
+def markers_for_r(spec: Mapping[str, object], rows: Rows) -> np.ndarray:
+    """The term's X, with one row for each row of y."""
+    X = covariates(spec["X"])
+    return r_matrix(MarkerLines.of(X).dosages.take_lines(row_positions("X", X, rows)))
 
 
 def pooled_fits(chains: list[Any]) -> Any:

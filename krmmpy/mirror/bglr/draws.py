@@ -13,15 +13,16 @@ from scipy import special
 from krmmpy.mirror.bglr.files import EffectsFile
 from krmmpy.mirror.bglr.response import Rows
 from krmmpy.mirror.bglr.terms import Element
-from krmmpy.samplers.gibbs.posterior import Observer, Traces, watched
+from krmmpy.samplers.gibbs.posterior import Observer
 from krmmpy.samplers.gibbs.problem import Factors, Model, State, log_mass
+from krmmpy.samplers.recording import Traces, watched
 
 SEGMENTS = 10
 SCALE_NAMES = {"BayesA": "S", "BayesB": "S", "RKHS": "varU"}
 
 
 @dataclass
-class Layout:
+class BGLRLayout:
     rows: Rows
     elements: list[Element]
     model: Model
@@ -59,7 +60,7 @@ class Recorder(Observer):
     """Follows one chain."""
 
     def __init__(
-        self, layout: Layout, files: dict[str, EffectsFile], rng: np.random.Generator
+        self, layout: BGLRLayout, files: dict[str, EffectsFile], rng: np.random.Generator
     ) -> None:
         super().__init__(layout.model)
         self.layout, self.files, self.rng = layout, files, rng

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from krmmpy.mirror.bglr.terms import Element
+from krmmpy.mirror.bglr.terms import Element, saves_float32
 from krmmpy.runtime.errors import InputError, whole_number
 from krmmpy.runtime.files import FilePath, staged
 from krmmpy.runtime.gzipped import gzip
-from krmmpy.samplers.gibbs.posterior import Schedule, Traces
+from krmmpy.samplers.recording import Schedule, Traces
 
 # Each model's file, the traces in its columns, and its header.
 TRACE_FILES = {
@@ -72,9 +72,9 @@ class Files:
         """A term with a `thin` of its own saves the kept iterations that it divides."""
         spec, kept = element.spec, schedule.n_burnt + 1 + np.arange(schedule.n_kept)
         thin = whole_number(f"The thin of term {element.name}", spec.get("thin") or 1)
-        chosen, single = kept * schedule.thin % thin == 0, str(spec.get("storageMode")).lower()
+        chosen = kept * schedule.thin % thin == 0
         shape, name = [chosen.sum(), element.fields["p"]], f"{element.fields['Name']}_b.bin"
-        return replace(self.start_binary(chain, name, shape, single == "single"), chosen=chosen)
+        return replace(self.start_binary(chain, name, shape, saves_float32(spec)), chosen=chosen)
 
     def start_binary(self, chain: int, name: str, shape: list[int], single: bool) -> "EffectsFile":
         """The file starts with its `shape`, whose first number counts the draws."""

@@ -1,6 +1,5 @@
 """BGLR (Pérez and de los Campos 2014) under its R names, on krmmpy's own sampler."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,17 +8,17 @@ import pandas as pd
 
 from krmmpy.bridge.session import delegated
 from krmmpy.mirror.bglr.delegate import sample_in_r
-from krmmpy.mirror.bglr.draws import Layout, Recorder
+from krmmpy.mirror.bglr.draws import BGLRLayout, Recorder
 from krmmpy.mirror.bglr.files import Files, saving
 from krmmpy.mirror.bglr.response import Rows
-from krmmpy.mirror.bglr.result import BGLRFit, summarise
+from krmmpy.mirror.bglr.result import BGLRFit, handed_over, summarise
 from krmmpy.mirror.bglr.terms import Element, fixed_design, read_terms
-from krmmpy.mirror.result import RList
 from krmmpy.runtime.errors import note, one_of
 from krmmpy.runtime.files import FilePath
-from krmmpy.samplers.gibbs.posterior import Schedule, sample
+from krmmpy.samplers.gibbs.posterior import sample
 from krmmpy.samplers.gibbs.priors import non_negative, proportion, residual_prior
 from krmmpy.samplers.gibbs.problem import Model
+from krmmpy.samplers.recording import Schedule
 
 
 def BGLR(
@@ -102,7 +101,7 @@ def BGLR(
     fixed, kept, means = fixed_design(elements, rows)
     response = replace(rows.response, fixed=fixed[rows.known], df0=df0, S0=S0)
     model = Model(response, [e.term for e in elements if e.term])
-    layout = Layout(rows, elements, model, fixed, kept, means, schedule.n_kept)
+    layout = BGLRLayout(rows, elements, model, fixed, kept, means, schedule.n_kept)
     saved = [e for e in elements if e.spec.get("saveEffects")]
     if any(e.model in ("FIXED", "RKHS") for e in saved):
         note("saveEffects does not apply to FIXED and RKHS terms.")
@@ -120,15 +119,11 @@ def BGLR(
     fit.update(nIter=schedule.n_iter, burnIn=schedule.burn_in, thin=schedule.thin)
     fit.update(weights=rows.weights, verbose=verbose, response_type=response_type, df0=df0)
     fit.update({field: value for field, value in results.items() if field not in fit})
-    if isinstance(ETA, Mapping):
-        fit["ETA"] = RList(zip(map(str, ETA), fit["ETA"], strict=True))
-    if verbose:
-        print(fit["convergence"])
-    return fit
+    return handed_over(fit, ETA, verbose)
 
 
 def _sample(
-    layout: Layout, schedule: Schedule, files: Files | None, saved: list[Element]
+    layout: BGLRLayout, schedule: Schedule, files: Files | None, saved: list[Element]
 ) -> dict[str, Any]:
     recorders = [
         Recorder(
@@ -139,7 +134,7 @@ def _sample(
         for chain, rng in enumerate(schedule.generators)
     ]
     # Chains that write their effects as they go stay on this machine.
-    posterior = sample(schedule, recorders, () if saved else (Model, Layout))
+    posterior = sample(schedule, recorders, () if saved else (Model, BGLRLayout))
     if files:
         files.write_traces(posterior.history, layout.elements)
     return summarise(layout, posterior, recorders)

@@ -8,11 +8,10 @@ from krmmpy.mirror.bglr.files import saving
 from krmmpy.mirror.bglr.multitrait_draws import sample_traits
 from krmmpy.mirror.bglr.multitrait_terms import TraitsLayout
 from krmmpy.mirror.bglr.other_delegates import multitrait_in_r
-from krmmpy.mirror.bglr.result import MultitraitFit
-from krmmpy.mirror.result import RList
+from krmmpy.mirror.bglr.result import MultitraitFit, handed_over
 from krmmpy.runtime.files import FilePath
-from krmmpy.samplers.gibbs.posterior import Schedule
 from krmmpy.samplers.gibbs.priors import proportion
+from krmmpy.samplers.recording import Schedule
 
 
 def Multitrait(
@@ -69,8 +68,4 @@ def Multitrait(
     with saving(saveAt, False) as files:
         sample = multitrait_in_r if delegated(engine) else sample_traits
         fit = sample(layout, schedule, files)
-    if isinstance(ETA, Mapping):
-        fit["ETA"] = RList(zip(map(str, ETA), fit["ETA"], strict=True))
-    if verbose:
-        print(fit["convergence"])
-    return fit
+    return handed_over(fit, ETA, verbose)

@@ -7,15 +7,15 @@ import numpy as np
 from krmmpy.mirror.bglr.draws import Segments
 from krmmpy.mirror.bglr.files import EffectsFile, Files
 from krmmpy.mirror.bglr.multitrait_terms import TraitsLayout, settings_of
-from krmmpy.mirror.bglr.result import MultitraitFit, diagnostics, moments_of
-from krmmpy.mirror.bglr.terms import Element
+from krmmpy.mirror.bglr.result import MultitraitFit, deviance_fields, diagnostics, moments_of
+from krmmpy.mirror.bglr.terms import Element, saves_float32
 from krmmpy.mirror.result import RList
-from krmmpy.samplers.gibbs.posterior import Pooled, Recording, Schedule, Traces, record, watched
 from krmmpy.samplers.multitrait.model import TraitsModel
 from krmmpy.samplers.multitrait.state import State
+from krmmpy.samplers.recording import Pooled, Recording, Schedule, Traces, record, watched
 from krmmpy.solvers.multivariate.data import invert_blocks
 
-_HIDDEN = ("V", "d", "tolD", "levelsU")  # of a kernel
+_HIDDEN = ("V", "d", "tolD", "levelsU")  # a kernel's fields that Multitrait does not return
 
 
 def sample_traits(layout: TraitsLayout, schedule: Schedule, files: Files | None) -> MultitraitFit:
@@ -61,10 +61,8 @@ class _Recorder(Recording):
                 traces[f"{stem}PSI"] = covariances.specific[:, t]
         first, effects = int(layout.intercept), {}
         for element in layout.fixed:
-            own, first = (
-                coefficients[:, first:][:, : element.fields["p"]],
-                first + element.fields["p"],
-            )
+            own = coefficients[:, first:][:, : element.fields["p"]]
+            first = first + element.fields["p"]
             effects[f"{element.fields['Name']}_beta"] = (
                 own if element.fields["common"] else own.sum(2)
             )
@@ -143,27 +141,19 @@ def _identify(loadings: np.ndarray, settings: Mapping[str, object]) -> None:
 
 
 def _summary(layout: TraitsLayout, pooled: Pooled, segments: list[Segments]) -> MultitraitFit:
-    draws, (fitted, sd), unknown = (
-        dict(pooled.traces),
-        pooled.moments["ETAHat"],
-        layout.rows.unknown,
-    )
+    draws = dict(pooled.traces)
+    fitted, sd = pooled.moments["ETAHat"]
+    unknown = layout.rows.unknown
     residual = RList(covariance_settings(layout)[""]) | moments_of(draws, "", ["R", "W", "PSI"])
     terms = [_term(element, layout, pooled) for element in layout.elements]
     for element, term in zip(layout.elements, terms, strict=True):
         if element.unexplained is not None:
             extra = np.outer(element.unexplained, term.Cov.Omega.diagonal())
             sd[unknown] = np.sqrt(sd[unknown] ** 2 + extra)
-    at_mean, average = (
-        log_likelihoods(layout, fitted[None], residual["R"][None])[0],
-        draws["logLik"].mean(),
-    )
-    pD = 2 * (at_mean - average)
+    at_mean = log_likelihoods(layout, fitted[None], residual["R"][None])[0]
     fit = MultitraitFit(ETA=terms, resCov=RList(residual), ETAHat=fitted)
     fit["SD.ETAHat"] = sd
-    fit["fit"] = RList(
-        pD=pD, DIC=pD - 2 * average, logLikAtPostMean=at_mean, postMeanLogLik=average
-    )
+    fit["fit"] = deviance_fields(at_mean, draws["logLik"])
     fit.update(moments_of(draws, "", ["mu"]))
     if (gaps := np.isnan(layout.Y)).any():
         fit.update(
@@ -207,7 +197,7 @@ def effects_files(
         wanted = {"beta": spec.get("saveEffects") and element.model != "RKHS"}
         wanted["d"] = spec.get("saveIndicators") and element.model == "SpikeSlab"
         for name in filter(wanted.get, wanted):
-            single = name == "d" or str(spec.get("storageMode")).lower() == "single"
+            single = name == "d" or saves_float32(spec)
             stem = f"{fields['Name']}_{name}"
             found[stem] = files.start_binary(chain, f"{stem}.bin", shape, single)  # type: ignore[union-attr]
     return found

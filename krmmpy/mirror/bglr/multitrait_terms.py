@@ -15,6 +15,7 @@ from krmmpy.mirror.bglr.terms import (
     named_terms,
     random_columns,
     read_fixed,
+    saves_float32,
     with_eigenpairs,
 )
 from krmmpy.models.inputs import numeric_matrix
@@ -65,7 +66,7 @@ class TraitsLayout:
         element = Element(name, spec, {"model": model, "Name": f"ETA_{name}"})
         if unused := sorted(spec.keys() - _OPTIONS[model] - {"model"}):
             note(f"Term {name} of ETA: {model} has no use for {some(unused)}.")
-        one_of("storageMode", spec.get("storageMode") or "double", ("double", "single"))
+        saves_float32(spec)  # refuses a bad mode before sampling
         if model == "FIXED":
             read_fixed(element, self.rows)
             element.fields |= self._owners(spec, element.fields["p"])

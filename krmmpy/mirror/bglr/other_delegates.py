@@ -7,18 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from krmmpy.bridge.inputs import r_matrix
 from krmmpy.bridge.sampling import bglr_chain
 from krmmpy.bridge.session import RError
 from krmmpy.mirror.bglr.cross_draws import CrossLayout
-from krmmpy.mirror.bglr.delegate import LABELS, pooled_fits
+from krmmpy.mirror.bglr.delegate import LABELS, markers_for_r, pooled_fits
 from krmmpy.mirror.bglr.files import Files
 from krmmpy.mirror.bglr.multitrait_terms import TraitsLayout
 from krmmpy.mirror.bglr.other_saved import other_fit, other_traces
 from krmmpy.mirror.bglr.result import BGLRFit, CrossFit, MultitraitFit, diagnostics, terms_of
-from krmmpy.mirror.bglr.terms import Element, covariates, kernel_by_row, row_positions
-from krmmpy.models.inputs import MarkerLines
-from krmmpy.samplers.gibbs.posterior import Schedule
+from krmmpy.mirror.bglr.terms import Element, covariates, kernel_by_row
+from krmmpy.samplers.recording import Schedule
 
 _SAVING = ("saveEffects", "saveIndicators", "storageMode", "compressEffects")
 
@@ -50,10 +48,7 @@ def _traits_term(element: Element, layout: TraitsLayout) -> dict[str, object]:
         }
     term |= {"Cov": _settings(spec.get("Cov")), "inclusionProb": fields.get("inclusionProb")}
     if element.model != "RKHS":
-        X = covariates(spec["X"])
-        return term | {
-            "X": r_matrix(MarkerLines.of(X).dosages.take_lines(row_positions("X", X, rows)))
-        }
+        return term | {"X": markers_for_r(spec, rows)}
     K = (
         spec["K"]
         if spec.get("V") is None

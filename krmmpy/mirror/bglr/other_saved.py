@@ -15,7 +15,7 @@ from krmmpy.mirror.bglr.files import TRACE_FILES
 from krmmpy.mirror.bglr.result import BGLRFit, CrossFit, MultitraitFit, plain_fields, terms_of
 from krmmpy.mirror.result import RList
 from krmmpy.runtime.errors import InputError
-from krmmpy.samplers.gibbs.posterior import Traces
+from krmmpy.samplers.recording import Traces
 
 
 def other_fit(content: Mapping[str, Any]) -> BGLRFit | None:
@@ -38,10 +38,8 @@ def other_fit(content: Mapping[str, Any]) -> BGLRFit | None:
             term["ids"], (V, d) = None, map(term.pop("EVD").get, ("vectors", "values"))
             term["alpha"] = V @ (V.T @ term.u / d[:, None])
     if "missing_records" in fit:
-        fit["missing_records"], fit["patterns"] = (
-            np.ravel(fit.missing_records).astype(int) - 1,
-            fit.patterns > 0,
-        )
+        fit["missing_records"] = np.ravel(fit.missing_records).astype(int) - 1
+        fit["patterns"] = fit.patterns > 0
     if not all(term.Name == f"ETA_{k}" for k, term in enumerate(fit.ETA, 1)):
         fit["ETA"] = RList({term.Name.removeprefix("ETA_"): term for term in fit.ETA})
     return fit

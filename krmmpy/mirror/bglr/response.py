@@ -43,10 +43,8 @@ class Rows:
                 return np.full(len(given), default)
             return _floats(name, column(name, entries))
 
-        low, high = (
-            np.fmax(numbers("a", a, np.nan), -np.inf),
-            np.fmin(numbers("b", b, np.nan), np.inf),
-        )
+        low = np.fmax(numbers("a", a, np.nan), -np.inf)
+        high = np.fmin(numbers("b", b, np.nan), np.inf)
         censored = np.isnan(values) & ((low > -np.inf) | (high < np.inf))
         if (empty := censored & (low >= high)).any():
             raise InputError(f"a must be below b, but is not in row {empty.argmax() + 1}.")

@@ -1,20 +1,21 @@
 """BGLR's result list."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from krmmpy.data.genotypes import text_labels
 from krmmpy.kernels.coding import Coding, Design
-from krmmpy.mirror.bglr.draws import Layout, Recorder, Segments
+from krmmpy.mirror.bglr.draws import BGLRLayout, Recorder, Segments
 from krmmpy.mirror.bglr.terms import Element, covariates, finite_matrix, named_terms
 from krmmpy.mirror.result import RList
 from krmmpy.models.inputs import MarkerLines
 from krmmpy.runtime.errors import InputError, some
 from krmmpy.samplers.diagnostics import Convergence, monte_carlo_error, to_arviz
-from krmmpy.samplers.gibbs.posterior import Posterior, Traces
+from krmmpy.samplers.gibbs.posterior import Posterior
+from krmmpy.samplers.recording import Traces
 
 _NESTED = {"fit", "Cov", "resCov", "inclusionProb", "EVD"}
 _VECTORS = {"a", "b", "SD.b", "d", "tau2", "colNames", "whichNa", "threshold", "SD.threshold"}
@@ -50,12 +51,31 @@ class BGLRFit(RList):
         return to_arviz(self["draws"])
 
 
+Fit = TypeVar("Fit", bound=BGLRFit)
+
+
 class MultitraitFit(BGLRFit):
     """What `Multitrait` returns. Its predictions are rows × traits."""
 
 
 class CrossFit(BGLRFit):
     """What `BLRCross` and `BLRXy` return."""
+
+
+def handed_over(fit: Fit, ETA: object, verbose: bool) -> Fit:
+    """With its terms under the user's names, if they had any. `verbose` prints the verdict."""
+    if isinstance(ETA, Mapping):
+        fit["ETA"] = RList(zip(map(str, ETA), fit["ETA"], strict=True))
+    if verbose:
+        print(fit["convergence"])
+    return fit
+
+
+def deviance_fields(at_mean: float, log_likelihoods: np.ndarray) -> RList:
+    """BGLR's `fit`, from the log-likelihood at the posterior mean and those of the draws."""
+    at_mean, average = float(at_mean), float(log_likelihoods.mean())
+    pD = 2 * (at_mean - average)
+    return RList(logLikAtPostMean=at_mean, postMeanLogLik=average, pD=pD, DIC=pD - 2 * average)
 
 
 def terms_of(fit: BGLRFit) -> list[RList]:
@@ -107,7 +127,9 @@ def _term_values(term: RList, new: Any, traits: int) -> np.ndarray:
     return finite_matrix(term.Name, X) @ weights
 
 
-def summarise(layout: Layout, posterior: Posterior, recorders: list[Recorder]) -> dict[str, Any]:
+def summarise(
+    layout: BGLRLayout, posterior: Posterior, recorders: list[Recorder]
+) -> dict[str, Any]:
     rows, draws, pooled = layout.rows, dict(posterior.traces), posterior.moments
     yHat, sd = pooled["yHat"]
     sd[rows.unknown] = np.sqrt(sd[rows.unknown] ** 2 + pooled["unexplained"][0])
@@ -122,11 +144,7 @@ def summarise(layout: Layout, posterior: Posterior, recorders: list[Recorder]) -
         at_mean = rows.response.log_likelihood(yHat[None, rows.known], residual)[0]
     if rows.group_names:
         result |= {k: pd.Series(result[k], rows.group_names) for k in ("varE", "SD.varE")}
-    average = float(draws["logLik"].mean())
-    pD = 2 * (float(at_mean) - average)
-    result["fit"] = RList(
-        logLikAtPostMean=float(at_mean), postMeanLogLik=average, pD=pD, DIC=pD - 2 * average
-    )
+    result["fit"] = deviance_fields(at_mean, draws["logLik"])
     result["ETA"] = [_term(e, layout, posterior) for e in layout.elements]
     errors = Segments.errors([recorder.segments for recorder in recorders])
     return result | diagnostics(draws, "yHat", errors)
@@ -154,7 +172,7 @@ def moments_of(draws: Traces, stem: str, names: list[str]) -> dict[str, Any]:
     return moments
 
 
-def _term(element: Element, layout: Layout, posterior: Posterior) -> RList:
+def _term(element: Element, layout: BGLRLayout, posterior: Posterior) -> RList:
     stem, model, rows = f"{element.fields['Name']}_", element.model, layout.rows
     names = ["b", "varB", "varSets", "varU", "S", "probIn", "lambda"]
     term = RList(element.fields | moments_of(posterior.traces, stem, names))

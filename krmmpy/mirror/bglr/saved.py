@@ -17,7 +17,7 @@ from krmmpy.mirror.result import RList
 from krmmpy.runtime.errors import InputError, note, some
 from krmmpy.runtime.files import FilePath
 from krmmpy.samplers.diagnostics import effective_size
-from krmmpy.samplers.gibbs.posterior import watched
+from krmmpy.samplers.recording import watched
 
 _NEEDED = ("y", "yHat", "SD.yHat", "mu", "varE", "nIter", "burnIn", "thin", "response_type")
 _SCALE = ["df0", "S0"]

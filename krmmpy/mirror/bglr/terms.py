@@ -91,6 +91,12 @@ def fixed_design(elements: list[Element], rows: Rows) -> tuple[np.ndarray, np.nd
     return matrix[:, kept] - means[kept], kept, means[kept]
 
 
+def saves_float32(spec: Mapping[str, object]) -> bool:
+    return (
+        one_of("storageMode", spec.get("storageMode") or "double", ("double", "single")) == "single"
+    )
+
+
 def covariates(X: Any) -> Any:
     """X as a table, also when it is one column or sparse."""
     if X is None:
@@ -144,7 +150,7 @@ def _read_random(element: Element, rows: Rows, share: float, r2: float) -> None:
     spec, model, w = element.spec, element.model, rows.weights[rows.known]
     if model == "BL" and len(rows.group_names) > 1:
         raise InputError("BL scales its prior by the one residual variance, so it takes no groups.")
-    one_of("storageMode", spec.get("storageMode") or "double", ("double", "single"))
+    saves_float32(spec)  # refuses a bad mode before sampling
     known, rest = random_columns(element, rows)
     design = Design(known, Coding(known.summary.mean, np.ones(known.shape[1])))
     term = element.term = Term.of(design, None if model == "RKHS" else w)

@@ -248,10 +248,8 @@ def _fitted(model: RList, Y: object, X: object, Z: object) -> RList:
 def _in_r(
     function: str, model: RList, Y: object, X: object, Z: object, settings: dict[str, Any]
 ) -> RList:
-    problem, (centre, scale) = (
-        Problem.of(Y, X, Z, model.Matrix_covariates),
-        _centre_and_scale(model),
-    )
+    problem = Problem.of(Y, X, Z, model.Matrix_covariates)
+    centre, scale = _centre_and_scale(model)
     mixing = (
         problem.line[:, None] == np.arange(len(problem.lines))
         if problem.mixing is None

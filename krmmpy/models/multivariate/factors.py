@@ -15,7 +15,8 @@ from krmmpy.models.mixed.dense import kernel_terms
 from krmmpy.models.plots import FIELD, Plots
 from krmmpy.solvers.estimate import Components
 
-_MOST_ENTRIES = 10**7  # observations × effects
+# A dense design, of observations × effects, is built up to this size.
+_MOST_ENTRIES = 10**7
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,15 +12,17 @@ from krmmpy.models.multivariate.reporting import MATRICES, correlations
 from krmmpy.runtime.errors import about
 from krmmpy.samplers.diagnostics import Convergence
 from krmmpy.samplers.gibbs.draws import Drawn, EffectDraws, chosen_draws
-from krmmpy.samplers.gibbs.posterior import Pooled, Recording, Schedule, record, watched
 from krmmpy.samplers.gibbs.priors import DEGREES, SPARSE
 from krmmpy.samplers.gibbs.terms import Term
 from krmmpy.samplers.multitrait.covariances import CovariancePrior
 from krmmpy.samplers.multitrait.model import TraitsModel, TraitsTerm
+from krmmpy.samplers.recording import Pooled, Recording, Schedule, record, watched
 from krmmpy.samplers.standard import standardise
 
-_COUNTS = 5.0  # of markers in, and of markers out, as for one trait
-_OWN_LOCI = 0.02  # the scale of their variance's prior, beside that of dense effects
+# The Beta prior on the share of included markers has these counts, as for one trait.
+_COUNTS = 5.0
+# The prior scale of each trait's own loci, relative to that of dense effects.
+_OWN_LOCI = 0.02
 
 
 class TraitsDrawn(NamedTuple):

@@ -21,7 +21,8 @@ from krmmpy.solvers.multivariate.search import fit_covariances, of_order, struct
 from krmmpy.solvers.multivariate.structures import Compound, FactorAnalytic, InSome
 
 UNSTRUCTURED_TRAITS = 8  # by default, more traits than this get factors
-_OTHER_FACTORS = 5  # of their other terms
+# With more traits than that, the terms other than the genetic one get this many factors.
+_OTHER_FACTORS = 5
 
 
 class Traits:
@@ -76,10 +77,8 @@ class Traits:
         record = pd.Index(records.positions).get_indexer(np.concatenate([r.positions for r in own]))
         slot = np.repeat(np.arange(len(own)), list(map(len, own)))
         factors = [Factor(f.codes.astype(int)[record], slot) for f in self._factors.values()]
-        y, weights = (
-            np.concatenate([a.y for a in self._adjusted]),
-            np.concatenate([r.weights for r in own]),
-        )
+        y = np.concatenate([a.y for a in self._adjusted])
+        weights = np.concatenate([r.weights for r in own])
         fixed = sparse.csr_array(sparse.block_diag([r.sparse_fixed for r in own]))
         return Observations(
             y, weights, fixed, records.line[record], slot, record, kernels, factors

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from krmmpy.kernels.coding import Coding
-from krmmpy.samplers.gibbs.posterior import Observer, Schedule, Traces, watched
+from krmmpy.samplers.gibbs.posterior import Observer
 from krmmpy.samplers.gibbs.problem import Factors, Model, State
 from krmmpy.samplers.gibbs.terms import Term
+from krmmpy.samplers.recording import Schedule, Traces, watched
 
 
 @dataclass(eq=False)

@@ -183,11 +183,9 @@ def _with_factors(
 ) -> np.ndarray:
     """The traits, and below them a draw of the common factors."""
     traits, count = columns.shape
-    precision, both, score = (
-        np.zeros((width, width)),
-        np.empty((traits + width, count)),
-        np.empty(width),
-    )
+    precision = np.zeros((width, width))
+    both = np.empty((traits + width, count))
+    score = np.empty(width)
     for f in range(width):
         precision[f, f] = 1
         for g in range(width):

@@ -20,7 +20,8 @@ from krmmpy.samplers.multitrait.covariances import (
 from krmmpy.samplers.multitrait.state import Problem, State, Work
 from krmmpy.samplers.passes import shift_and_multiply_traits
 
-_SHEARS = 3  # for each trait in a sweep
+# A sweep makes up to this many shear moves for each trait.
+_SHEARS = 3
 
 
 @strict
@@ -112,10 +113,8 @@ def draw_sparse_effects(
         for k in range(traits):
             information, variance = squares[j] * noise_precision[k, k], conditional[k]
             shrinkage, u, z = 1 + information * variance, rng.random(), rng.standard_normal()
-            threshold, given = (
-                np.log((odds_out[k] * u / (1 - u)) ** 2 * shrinkage),
-                variance / shrinkage,
-            )
+            threshold = np.log((odds_out[k] * u / (1 - u)) ** 2 * shrinkage)
+            given = variance / shrinkage
             sd_in, sd_out, mean = np.sqrt(given), np.sqrt(variance), 0.0
             for other in range(traits):
                 mean += prior[k, other] * effects[j, other]
@@ -150,12 +149,10 @@ def _unload(
     problem: Problem, work: Work, before: np.ndarray, unmixing: np.ndarray, values: np.ndarray
 ) -> None:
     """Move what the residual has lost since `before` from the errors to the term's values."""
-    lost, errors, residual, weights = (
-        np.empty(values.shape),
-        work.errors,
-        work.residual,
-        problem.weights,
-    )
+    lost = np.empty(values.shape)
+    errors = work.errors
+    residual = work.residual
+    weights = problem.weights
     for k in range(len(lost)):
         for i in range(weights.size):
             lost[k, i] = (np.float64(before[k, i]) - residual[k, i]) / weights[i]

@@ -51,20 +51,16 @@ class _FixedBasis(NamedTuple):
         shared = np.flatnonzero(estimable.all(axis=1))
         extra = [np.setdiff1d(np.flatnonzero(own), shared) for own in estimable.T]
         owners = np.repeat(np.arange(-1, len(extra)), [len(shared), *map(len, extra)])
-        columns, back = (
-            np.zeros((len(owners), len(fixed))),
-            np.zeros((len(extra), len(owners), len(wanted))),
-        )
+        columns = np.zeros((len(owners), len(fixed)))
+        back = np.zeros((len(extra), len(owners), len(wanted)))
         for k, own in enumerate(extra if len(owners) else ()):
             given, places = np.r_[shared, own], np.flatnonzero((owners == -1) | (owners == k))
             if given.size:
                 root = np.linalg.qr(fixed[:, given] * np.sqrt(weights)[:, None], "r")
                 root *= np.sign(root.diagonal())[:, None]
                 inverse = linalg.solve_triangular(root, np.eye(len(root))).T
-                back[k][np.ix_(places, given)], columns[places] = (
-                    inverse,
-                    inverse @ fixed[:, given].T,
-                )
+                back[k][np.ix_(places, given)] = inverse
+                columns[places] = inverse @ fixed[:, given].T
         return cls(columns, owners, back, estimable)
 
 

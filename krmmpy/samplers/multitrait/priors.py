@@ -8,7 +8,8 @@ from krmmpy.runtime.errors import InputError, one_of, positive_number, some
 from krmmpy.samplers.multitrait.covariances import FA, KINDS, REC, UN, CovariancePrior
 
 _SETTINGS = {"type", "df0", "S0", "M", "var", "varimax", "W"}
-_LEAST_EIGENVALUE = 0.1  # of correlations that had to be repaired
+# Correlations that are not positive definite are shrunk until this is their least eigenvalue.
+_LEAST_EIGENVALUE = 0.1
 
 
 def traits_covariance(Y: np.ndarray) -> np.ndarray:

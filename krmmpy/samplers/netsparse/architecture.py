@@ -14,7 +14,8 @@ from krmmpy.samplers.netsparse.inputs import Inputs
 from krmmpy.samplers.netsparse.trait import Trait
 from krmmpy.samplers.netsparse.windows import Windows
 
-LEAST_HETEROZYGOSITY_SD = 0.05  # lest a few heterozygous calls in inbreds count for much
+# Without this floor, a few heterozygous calls in inbred lines would count for too much.
+LEAST_HETEROZYGOSITY_SD = 0.05
 
 
 @dataclass

@@ -35,7 +35,8 @@ from krmmpy.samplers.netsparse.trait import Trait
 FLIPS = 40  # about how many included markers one scan tries to remove
 MANY_MARKERS = 300
 BLOCK_SHARE, LARGEST_BLOCK = 0.04, 50  # of the included markers
-INPUT_SHARE = 0.7  # of the shrinking that makes room for a block falls on σh, and the rest on σo
+# Weights shrink to make room for a new block: σh takes this share of that, and σo the rest.
+INPUT_SHARE = 0.7
 
 
 @lean

@@ -22,7 +22,8 @@ from krmmpy.samplers.netsparse.trait import Trait
 from krmmpy.samplers.passes import LANES, clamp, covariates, lane_sum
 
 REWIRINGS = 100  # about how many a sweep tries
-EXPECTED_UNITS = 10  # the slab's M. More, and weaker, pairs are the pairwise background's
+# The prior expects this many pairs (the slab's M). The pairwise background holds weaker ones.
+EXPECTED_UNITS = 10
 FEWEST_LINES, LEAST_SHARE = 50, 0.04  # see `fewest_lines`
 
 

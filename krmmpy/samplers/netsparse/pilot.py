@@ -50,5 +50,5 @@ def _pilot(chain: SparseChain) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             if record >= 0:
                 inclusion += additive.expected[1]
                 explained += additive.expected[0] ** 2 * additive.inputs.squares
-                residual += (chain.residual + chain.backgrounds[1].values) * chain.trait.reciprocals
+                residual += (chain.residual + chain.pairwise.values) * chain.trait.reciprocals
     return inclusion, explained / RECORDS, residual / RECORDS

@@ -19,7 +19,8 @@ from krmmpy.samplers.netsparse.trait import Trait
 from krmmpy.samplers.netsparse.windows import Windows
 
 GROWTH = 1.3
-BURN_IN = 0.2  # of however long the run turns out to be
+# This share of the run is discarded, however long the run turns out to be.
+BURN_IN = 0.2
 WATCHED_LINES, WATCHED_DRAWS = 400, 400
 # Nothing watches candidates, whose R-hat lies up to twice as far from 1.
 STOP_RHAT, STOP_EFFECTIVE_SIZE = 1.025, 150

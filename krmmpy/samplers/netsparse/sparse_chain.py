@@ -35,7 +35,11 @@ from krmmpy.samplers.netsparse.windows import Search, Windows, renew_windows
 # The adaptive model's priors, in trait standard deviations.
 ADDITIVE, UNITS = ScalePrior(1.0), ScalePrior(0.3)
 DOMINANCE, HETEROSIS = ScalePrior(0.5, 0.3), ScalePrior(0.5, 0.5)
-BACKGROUNDS = ADDITIVE, ScalePrior(1.0, 0.3), ScalePrior(1.0, 0.3)  # additive, pairwise, gaps
+BACKGROUNDS = {
+    "polygenic": ADDITIVE,
+    "pairwise": ScalePrior(1.0, 0.3),
+    "gaps": ScalePrior(1.0, 0.3),
+}
 
 
 @lean
@@ -122,16 +126,15 @@ class SparseChain(Chain):
         )
         slab = Slab.empty(model.n_hidden, trait, UNITS, start)
         slab.prior["many"] = EXPECTED_UNITS
-        ends, shifts = (
-            np.zeros((model.n_hidden, 2), np.int64),
-            np.zeros((model.n_hidden, 4), np.float32),
-        )
+        ends = np.zeros((model.n_hidden, 2), np.int64)
+        shifts = np.zeros((model.n_hidden, 4), np.float32)
         self.pairs = Pairs(model.candidates, slab, ends, shifts, fewest_lines(trait))
         bases = [*model.kernels, model.gaps] if model.kernels else [None] * 3
         self.backgrounds = tuple(
             Background.empty(basis, trait, prior, start)
-            for basis, prior in zip(bases, BACKGROUNDS, strict=True)
+            for basis, prior in zip(bases, BACKGROUNDS.values(), strict=True)
         )
+        self.polygenic, self.pairwise, self.gaps = self.backgrounds
         self.search = Search.blank(model.windows)
         self.residual, self.work = padded(trait.target), padded(np.zeros((2, len(trait.target))))
 
@@ -151,9 +154,9 @@ class SparseChain(Chain):
         if not self.model.n_hidden:
             return numbers | {"sigma": additive.prior["scale"] * np.sqrt(len(additive.effects))}
         parts = [
-            additive.values + self.backgrounds[0].values + self.backgrounds[2].values,
+            additive.values + self.polygenic.values + self.gaps.values,
             dominance.values + heterosis.values,
-            self.pairs.slab.values + self.backgrounds[1].values,
+            self.pairs.slab.values + self.pairwise.values,
         ]
         variances = (np.array(parts) * self.trait.reciprocals)[:, self.trait.weights > 0].var(
             axis=1
@@ -174,7 +177,10 @@ class SparseChain(Chain):
             "dominance_effects": dominance[0],
             "dominance_inclusion": dominance[1],
             "paired": paired,
-            **{f"background {k}": term.expected for k, term in enumerate(self.backgrounds)},
+            **{
+                name: term.expected
+                for name, term in zip(BACKGROUNDS, self.backgrounds, strict=True)
+            },
         }
 
     def snapshot(self) -> Snapshot:
@@ -193,8 +199,8 @@ class SparseChain(Chain):
         if not self.model.kernels:
             return [LinearDraws.of(coding, means["effects"], additive, np.int8)]
         polygenic, pairwise, gaps = (
-            (means[f"background {k}"], np.transpose(draws)[1:], np.transpose(draws)[0])
-            for k, draws in enumerate(zip(*backgrounds, strict=True))
+            (means[name], np.transpose(draws)[1:], np.transpose(draws)[0])
+            for name, *draws in zip(BACKGROUNDS, *backgrounds, strict=True)
         )
         small = self.model.kernels[0].marker_effects(self.rng, *polygenic)
         small = small[coding.used].T / coding.slope[coding.used]

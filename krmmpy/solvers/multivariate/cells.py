@@ -68,10 +68,8 @@ class Cells:
 
     def taken(self, term: int, parts: Parts, half: np.ndarray) -> Slopes:
         """Of the sums, by pair of slots, of half·halfᵀ ∘ K. The whole matrix is left at 0."""
-        count, mixed = (
-            self.n_lines,
-            np.zeros((self.n_lines, parts.loadings.shape[1], half.shape[1])),
-        )
+        count = self.n_lines
+        mixed = np.zeros((self.n_lines, parts.loadings.shape[1], half.shape[1]))
         for span, loadings in zip(self.spans, parts.loadings, strict=True):
             mixed[self.line[span]] += loadings[:, None] * half[span, None]
         if mixed.size:

@@ -57,10 +57,8 @@ class SlotEquations:
             else GroupedInverse(data.cells, of_lines, reduction.noise, model.groups)
         )
 
-        self.prior, logdet = (
-            np.zeros((data.design.shape[1],) * 2),
-            self.inverse.logdet + reduction.logdet,
-        )
+        self.prior = np.zeros((data.design.shape[1],) * 2)
+        logdet = self.inverse.logdet + reduction.logdet
         for factor, span, part in zip(
             data.factors, data.spans, self.parts[len(of_lines) :], strict=False
         ):
@@ -136,10 +134,8 @@ class SlotEquations:
             slopes = Slopes.of(forms, part).minus(traces)
             scores.append(structure.gradient(parameters, slopes) / 2)
             curvatures.append(structure.curvature(slopes) / 2)
-            derivatives, columns = (
-                structure.derivatives(parameters),
-                np.empty((len(slot), len(parameters))),
-            )
+            derivatives = structure.derivatives(parameters)
+            columns = np.empty((len(slot), len(parameters)))
             for s in range(derivatives.shape[1]):
                 columns[slot == s] = image[slot == s] @ derivatives[:, s].T
             working.append(columns)

@@ -26,8 +26,10 @@ from krmmpy.solvers.priors import Prior
 Priors = Callable[[Model], Sequence[Prior]]
 
 SOLVERS = ("auto", "exact", "grouped")
-_GROUPED_WORK = 3e10  # operations in a step
-_SMALL_SLOT = 300  # cells; BLAS factorises many matrices this small faster on one thread
+# When a step takes more operations than this, the parameters may be estimated in groups of lines.
+_GROUPED_WORK = 3e10
+# BLAS factorises many matrices of up to this many rows faster on one thread.
+_SMALL_SLOT = 300
 # Tolerances, in standard errors: to compare AICs, for a fit in groups, and for a mere start.
 _ROUGHLY, _IN_GROUPS, _FOR_A_START = 0.1, 0.25, 5
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from krmmpy.solvers.average_information import FLOOR
 
-_LEAST_SPECIFIC = 1e-6  # of a slot's variance; it keeps a matrix of lower rank invertible
+# A specific variance is at least this share of the total, which keeps the covariance invertible.
+_LEAST_SPECIFIC = 1e-6
 
 
 class Parts(NamedTuple):
