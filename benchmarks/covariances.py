@@ -2,7 +2,7 @@
 
 Each side starts from the markers, or the sparse trial's kinship, and ends with the fitted model.
 --data names a folder with SoyNAM's soybean/ and MegaLMM's sparse-trial/.
-Usage: python benchmarks/covariances.py [words of a job's name] [--data=FOLDER] [--reuse-peers]
+Usage: python benchmarks/covariances.py [words of a job's name] [--data=FOLDER]
 """
 
 import shutil

@@ -3,7 +3,7 @@
 SpATS fits the same model, at its default tolerance. LMMsolver has its own form of the surface, with
 the same numbers of segments. Neither is asked for BLUEs, which would take a second fit.
 --data names a folder with StageWise's potato/field.csv.
-Usage: python benchmarks/fields.py [--data=FOLDER] [--reuse-peers]
+Usage: python benchmarks/fields.py [--data=FOLDER]
 """
 
 import io

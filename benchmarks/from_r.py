@@ -1,6 +1,6 @@
 """The R package beside rrBLUP and BGLR. Both sides start from an R matrix and end with an R list.
 
-Usage: python benchmarks/from_r.py [words of a job's name] [--reuse-peers]
+Usage: python benchmarks/from_r.py [words of a job's name]
 """
 
 import os
@@ -44,8 +44,7 @@ def main() -> None:
         for job, code, peer, theirs, repeats, target in JOBS:
             if wanted(job):
                 peer_time = time_r(peer, theirs, X, y, repeats)
-                # A comment with the library's path keeps --reuse-peers from reusing our time.
-                ours = time_r("krmmpy", f"# {library}\n{NAMED}{code}", X, y, repeats + 2)
+                ours = time_r("krmmpy", NAMED + code, X, y, repeats + 2)
                 assert ours is not None
                 show(job, ours, peer, peer_time, target)
 

@@ -1,6 +1,6 @@
 """The Gibbs sampler against BGLR and JanusX: time and peak memory.
 
-    python benchmarks/gibbs.py [words of a job's name] [--reuse-peers]
+    python benchmarks/gibbs.py [words of a job's name]
 
 Times are for whole calls, set-up and summaries included, divided by the sweeps. The peers take no
 missing calls, so they get the imputed matrix.

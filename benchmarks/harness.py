@@ -2,11 +2,8 @@
 
 Set OMP_NUM_THREADS and OPENBLAS_NUM_THREADS to give both sides the same threads.
 JANUSX_PYTHON names the interpreter of an environment that holds JanusX.
-With --reuse-peers, a peer's time comes from its last run on this machine, where there is one.
 """
 
-import hashlib
-import json
 import os
 import shutil
 import subprocess
@@ -138,10 +135,6 @@ def time_janusx(
 def _time_peer(program: str | None, script: str, X: np.ndarray, y: np.ndarray) -> float | None:
     if program is None:
         return None
-    key = hashlib.sha256(f"{script}{THREADS}".encode() + X.tobytes() + y.tobytes()).hexdigest()
-    saved = CACHE / f"{key[:16]}.json"
-    if "--reuse-peers" in sys.argv and saved.exists():
-        return json.loads(saved.read_text())
     with tempfile.TemporaryDirectory() as folder:
         np.asarray(X, float).tofile(Path(folder, "X.bin"))
         np.asarray(y, float).tofile(Path(folder, "y.bin"))
@@ -150,10 +143,7 @@ def _time_peer(program: str | None, script: str, X: np.ndarray, y: np.ndarray) -
     if done.returncode == 3:
         return None
     done.check_returncode()
-    seconds = float(done.stdout.split()[-1])
-    CACHE.mkdir(exist_ok=True)
-    saved.write_text(json.dumps(seconds))
-    return seconds
+    return float(done.stdout.split()[-1])
 
 
 def show(job: str, ours: float, peer: str, theirs: float | None, target: float | None) -> None:

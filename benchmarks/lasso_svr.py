@@ -1,6 +1,6 @@
 """Lasso against R's cv.glmnet, and SVR against kernlab's ksvm.
 
-Usage: python benchmarks/lasso_svr.py [WORD ...] [--reuse-peers]
+Usage: python benchmarks/lasso_svr.py [WORD ...]
 R takes no missing calls, so it gets them already imputed.
 """
 

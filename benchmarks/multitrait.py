@@ -1,6 +1,6 @@
 """Multitrait and BLRCross against BGLR's.
 
-    python benchmarks/multitrait.py [words of a job's name] [--reuse-peers]
+    python benchmarks/multitrait.py [words of a job's name]
 
 Times are for whole calls of the default length, set-up included, divided by the sweeps.
 """

@@ -3,7 +3,7 @@
 There are ten generations. Each has a sire for every 50 calves, who is used in all herds, and dams
 that stay in their herd of 100 a generation. Half of the animals have a record, and each herd is a
 fixed effect. LMMsolver is given A⁻¹, and we start from the pedigree.
-Usage: python benchmarks/pedigrees.py [words of a job's name] [--reuse-peers]
+Usage: python benchmarks/pedigrees.py [words of a job's name]
 """
 
 import sys

@@ -2,7 +2,7 @@
 
 Each side starts from the markers and the table of plots, and ends with the fitted model. --data
 names a folder with SoyNAM's soybean/ and StageWise's potato/, each with geno.csv.gz and its plots.
-Usage: python benchmarks/plots.py [words of a job's name] [--data=FOLDER] [--reuse-peers]
+Usage: python benchmarks/plots.py [words of a job's name] [--data=FOLDER]
 """
 
 import sys

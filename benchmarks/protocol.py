@@ -1,6 +1,6 @@
 """The protocol of Jacquin et al. (2016) on maize, against the same loop in R.
 
-Usage: python benchmarks/protocol.py [--splits=100] [--jobs=1] [--maize=FOLDER] [--reuse-peers]
+Usage: python benchmarks/protocol.py [--splits=100] [--jobs=1] [--maize=FOLDER]
 FOLDER holds TASSEL's mdp_genotype.hmp.txt and mdp_traits.txt (Panzea's maize diversity panel).
 Both sides get the same splits. R takes no missing calls, so it gets them already imputed.
 """

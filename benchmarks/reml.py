@@ -1,7 +1,7 @@
 """GBLUP, RKHS and several-kernel REML beside KRMM, rrBLUP, gaston and JanusX.
 
 Each side starts from the marker matrix and ends with the fitted model.
-Usage: python benchmarks/reml.py [words of a job's name] [--reuse-peers]
+Usage: python benchmarks/reml.py [words of a job's name]
 """
 
 import warnings

@@ -2,7 +2,7 @@
 
 Each side starts from the markers and the long table, and ends with the fitted model. gaston fits
 the compound model by REML; BGLR samples it, for its default 1,500 iterations.
-Usage: python benchmarks/trials.py [words of a job's name] [--reuse-peers]
+Usage: python benchmarks/trials.py [words of a job's name]
 """
 
 import tracemalloc
