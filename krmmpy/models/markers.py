@@ -114,7 +114,9 @@ def _variances(model: MixedModel, effects: np.ndarray) -> np.ndarray | None:
         return None
 
     def exact(markers: np.ndarray) -> np.ndarray:
-        return predictor.effect_variances(markers).reshape(len(markers), -1)[:, slot]
+        if isinstance(predictor, SlotPredictor):
+            return predictor.effect_variances(markers, slot)
+        return predictor.effect_variances(markers)
 
     assert isinstance(predictor.basis, MarkerBasis)
     design = Design(predictor.basis.lines, predictor.basis.coding)

@@ -99,11 +99,11 @@ class SlotPredictor:
         duals = self.padded(self.dual) @ self._targets[0]
         return Design(self.basis.lines, self.basis.coding).project(duals)
 
-    def effect_variances(self, markers: np.ndarray) -> np.ndarray:
-        """Var(â) of each target, for rows of additive codes over the training lines."""
+    def effect_variances(self, markers: np.ndarray, target: int = 0) -> np.ndarray:
+        """Var(â) of one target, for rows of additive codes over the training lines."""
         rows = markers, *[np.zeros_like(markers)] * (len(self.covariances) - 1)
-        explained = self._inverse.explained(rows, self._targets) - self._taken(rows)
-        return np.einsum("jtt->jt", explained)
+        wanted = [C[:, [target]] for C in self._targets]
+        return (self._inverse.explained(rows, wanted) - self._taken(rows, wanted)).ravel()
 
     def evaluate(self, lines: Batch, uncertainty: bool) -> GeneticValues:
         """Line by line, a row for each target."""
@@ -123,7 +123,7 @@ class SlotPredictor:
         prior = np.tensordot(np.transpose(diagonals), self.covariances, 1)
         errors = prior - self._inverse.explained(rows, self._targets)
         if self.exact:
-            errors += self._taken(rows)
+            errors += self._taken(rows, self._targets)
         else:
             own = lines.columns if isinstance(lines, KernelRows) else self.basis.positions(lines)  # type: ignore[union-attr]
             change = self._information[own[own >= 0]] - self._information.mean(axis=0)
@@ -161,10 +161,10 @@ class SlotPredictor:
         root = definite_factor(product(design.T, solved) + dense(self.information))
         return solve_lower(root, solved.T).T
 
-    def _taken(self, rows: tuple[np.ndarray, ...]) -> np.ndarray:
+    def _taken(self, rows: tuple[np.ndarray, ...], targets: list[np.ndarray]) -> np.ndarray:
         """What not knowing the other effects adds to the errors."""
         taken = 0.0
-        for K, C in zip(rows, self._targets, strict=True):
+        for K, C in zip(rows, targets, strict=True):
             slots = self._inverse.cells.spans
             sums = [product(K[:, self.cell_line[span]], self._half[span]) for span in slots]
             taken = taken + C.T @ np.stack(sums, axis=1)
