@@ -80,7 +80,8 @@ def memory() -> None:
         "BayesianRegression": "kp.BayesianRegression().fit(G, y)",
     }
     with tempfile.TemporaryDirectory() as folder:
-        write_plink(kp.Genotypes.from_frame(pd.DataFrame(X)), Path(folder, "mice"))
+        table = pd.DataFrame(X).rename(index="mouse{}".format, columns="snp{}".format)
+        write_plink(kp.Genotypes.from_frame(table), Path(folder, "mice"))
         y.tofile(Path(folder, "y"))
 
         def peak(*command: str) -> float:
