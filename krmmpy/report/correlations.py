@@ -53,13 +53,14 @@ def correlation_map(correlations: pd.DataFrame) -> str:
 def _draw(axes: Axes, correlations: pd.DataFrame) -> None:
     count, values = len(correlations), correlations.to_numpy()
     box = axes.get_position()
-    axes.set_position((0.25, box.y0, 0.66, box.height))  # room for the names
+    names = [f"{printable(name)[-28:]}  {k}" for k, name in enumerate(correlations, 1)]
+    left = min(0.02 + 0.009 * max(map(len, names)), 0.25)  # room for the names
+    axes.set_position((left, box.y0, 0.91 - left, box.height))
     image = axes.imshow(values, _COLOURS, vmin=-1, vmax=1, aspect="auto", interpolation="none")
     axes.figure.colorbar(image, axes.figure.add_axes((0.93, box.y0, 0.015, box.height)))
     axes.set_xticks(*numbered_ticks(count, 25))
     axes.set_yticks(*numbered_ticks(count, 50))
     if count <= _MOST_NAMED:
-        names = [f"{printable(name)[-28:]}  {k}" for k, name in enumerate(correlations, 1)]
         axes.set_yticks(range(count), names, fontsize=9 if count <= 20 else 6.5)
     for (row, column), value in np.ndenumerate(values) if count <= _MOST_WRITTEN else ():
         colour = "white" if value > 0.7 else "black"
