@@ -19,10 +19,10 @@ import krmmpy as kp
 from krmmpy.data.writers import write_plink
 
 LMMSOLVER = """records <- X[X[, 4] == 1, ]; entries <- X[X[, 4] == 0, ]; n <- max(entries[, 1])
-  inverse <- Matrix::sparseMatrix(entries[, 1], entries[, 2], x = entries[, 3],
-                                  dimnames = list(1:n, 1:n))
+  inverse <- spam::spam(list(i = entries[, 1], j = entries[, 2], values = entries[, 3]), n, n)
+  inverse <- as.ginverse(list(id = inverse), levels = list(id = as.character(1:n)))
   d <- data.frame(id = factor(records[, 1], 1:n), herd = factor(records[, 2]), y = records[, 3])
-  LMMsolve(y ~ herd, random = ~ id, ginverse = as.ginverse(list(id = inverse)), data = d)"""
+  LMMsolve(y ~ herd, random = ~ id, ginverse = inverse, data = d)"""
 
 
 def herds(count: int) -> tuple[pd.DataFrame, pd.DataFrame]:
