@@ -37,7 +37,7 @@ def peer_commands() -> dict[str, tuple[list[str], float]]:
             [janusx, *f"gs -bfile lines -p trait.tsv -BLUP -maf 0 -t {threads} -o jx".split()],
             2,
         ),
-        "BOLT-REML": (["bolt", *bolt.split(), f"--numThreads={threads}"], 4),
+        "BOLT-REML": (["bolt", *bolt.split(), "--remlNoRefine", f"--numThreads={threads}"], 4),
     }
 
 
