@@ -13,7 +13,7 @@ install_krmmpy(source, extras = character(), python = NULL, envname = "r-krmmpy"
 \item{source}{The folder of a checkout of the repository, or its git URL, which may end in
   \code{@tag}.}
 \item{extras}{Optional parts: \code{"r"} for \code{engine = "r"} and \link{cross_check},
-  \code{"pymc"}, \code{"dask"}, \code{"gpu"}.}
+  \code{"pymc"}, \code{"dask"}.}
 \item{python}{The path of Python 3.11 or later. By default, reticulate looks for one.}
 \item{envname}{The environment's name or path. Any other than the default needs
   \code{RETICULATE_PYTHON}.}
