@@ -11,6 +11,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 
+from krmmpy.runtime import gpu
 from krmmpy.runtime.errors import InputError
 from krmmpy.runtime.linalg import independent_columns
 from krmmpy.solvers.conditioning import MeanErrors
@@ -82,8 +83,9 @@ class LineData:
     def weigh(self, kernel: np.ndarray, power: int = 1) -> np.ndarray:
         """Scale a lines × lines kernel by the root weights, in place; with a power of -1, back."""
         if (self.root_weights != 1).any():
-            kernel *= self.root_weights**power
-            kernel *= self.root_weights[:, None] ** power
+            factors = gpu.beside(self.root_weights**power, kernel)
+            kernel *= factors
+            kernel *= factors[:, None]
         return kernel
 
     def errors(self, residual: float) -> MeanErrors:
