@@ -63,7 +63,7 @@ def _reference(model: Any, native: Any) -> tuple[Any, list[str]]:
     reference, remarks = clone(model).set_params(engine="r"), []
     settings = reference.get_params()
     if "solver" in settings:
-        reference.set_params(solver="auto", device="cpu")
+        reference.set_params(solver="auto")
     for name in ("rate_decay", "sigma"):
         if settings.get(name) == "auto" and hasattr(native, f"{name}_"):
             value = getattr(native, f"{name}_")

@@ -90,7 +90,7 @@ def workers_from(given: Given) -> AbstractContextManager[None]:
 
 def model_from(given: Given) -> "GenomicModel":
     """Without --seed a random model draws one, for the record."""
-    settings = {name: given[name] for name in ("solver", "device") if given[name]}
+    settings = {"solver": given["solver"]} if given["solver"] else {}
     seed = secrets.randbits(31) if given["seed"] is None else given["seed"]
     return make_model(given["model"], seed, **settings | read_settings(given["settings"]))
 

@@ -44,7 +44,6 @@ def check(
     ] = None,
     settings: options.Settings = None,
     solver: options.Solver = None,
-    device: options.Device = None,
     seed: options.Seed = None,
 ) -> None:
     """Fit a model in krmmpy and in R, and compare. Exits with status 3 if they disagree."""

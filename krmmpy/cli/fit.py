@@ -43,7 +43,6 @@ def fit(
     model: Annotated[str, option("--model", "NAME", f"One of {', '.join(MODELS)}.")] = "gblup",
     settings: options.Settings = None,
     solver: options.Solver = None,
-    device: options.Device = None,
     folds: Annotated[
         int | None, option("--folds", "N", "Cross-validation folds (usually 5); 0 skips it.", min=0)
     ] = None,
@@ -95,16 +94,9 @@ def fit(
 
 def _for_trials(model: "GenomicModel") -> "GenomicModel":
     """Additive GBLUP and RKHS gain genotype × environment. Any model takes their other terms."""
-    from krmmpy.runtime import gpu
     from krmmpy.solvers.multivariate.search import SOLVERS
 
     trial, settings, usual = krmmpy.TrialModel(), model.get_params(), type(model)().get_params()
-    if gpu.is_named(settings.pop("device", "cpu")):
-        raise InputError(
-            "Genotype × environment is fitted on the CPU. Leave out --device, or give the "
-            "environments with --factor to fit main effects on the GPU."
-        )
-    usual.pop("device", None)
     shared = {name: settings[name] for name in trial.get_params() if name in settings}
     plain = settings | shared == usual | shared and shared.get("solver") in SOLVERS
     if plain and isinstance(model, krmmpy.GBLUP | krmmpy.RKHS):

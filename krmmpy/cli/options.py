@@ -49,9 +49,6 @@ Settings = Annotated[
     Names, option("--set", "NAME=VALUE", "A setting of the model, such as n_iter=6000.")
 ]
 Solver = Annotated[str | None, option("--solver", "NAME", "GBLUP's or RKHS's solver.")]
-Device = Annotated[
-    str | None, option("--device", "cpu|cuda", "cuda fits GBLUP or RKHS exactly on a GPU.")
-]
 Seed = Annotated[
     int | None, option("--seed", "N", "Makes random steps repeatable.", min=0, max=2**32 - 1)
 ]

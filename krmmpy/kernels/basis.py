@@ -8,10 +8,7 @@ import numpy as np
 from krmmpy.data.dosages import Dosages
 from krmmpy.kernels.coding import Coding, Design
 from krmmpy.kernels.functions import Kernel
-from krmmpy.kernels.gpu_pairs import pairs_class
 from krmmpy.kernels.pairs import Pairs, SelfPairs
-from krmmpy.runtime import gpu
-from krmmpy.runtime.linalg import times_vector
 
 
 @dataclass(eq=False)
@@ -36,36 +33,34 @@ class MarkerBasis:
         matrices = self._evaluate(pairs)
         for name, matrix in matrices.items():
             if self.kernels[name].kind != "linear":
-                self.means[name] = means = gpu.to_host(matrix.mean(axis=1))
+                self.means[name] = means = matrix.mean(axis=1)
                 _centre(matrix, means, means)
         return matrices
 
     def against(
-        self, lines: Dosages, diagonal: bool, on_gpu: bool = False
+        self, lines: Dosages, diagonal: bool
     ) -> dict[str, tuple[np.ndarray, np.ndarray | None]]:
         """Each kernel's lines × reference matrix and, if asked, the lines' own variances."""
-        pairs = pairs_class(on_gpu)(self.coding, lines, self.lines)
-        selves, result = SelfPairs(self.coding, lines), {}
+        pairs, selves = Pairs(self.coding, lines, self.lines), SelfPairs(self.coding, lines)
+        result = {}
         for name, matrix in self._evaluate(pairs).items():
             own = self.kernels[name](selves) if diagonal else None
             if name in self.means:
-                _centre(matrix, means := gpu.to_host(matrix.mean(axis=1)), self.means[name])
+                _centre(matrix, means := matrix.mean(axis=1), self.means[name])
                 own = None if own is None else own - 2 * means + self.means[name].mean()
             result[name] = matrix, own
         return result
 
-    def times(self, lines: Dosages, dual: np.ndarray, on_gpu: bool = False) -> list[np.ndarray]:
+    def times(self, lines: Dosages, dual: np.ndarray) -> list[np.ndarray]:
         """Each matrix of `against` × dual. A linear kernel needs no matrix for this."""
         nonlinear = {name: k for name, k in self.kernels.items() if k.kind != "linear"}
-        matrices = replace(self, kernels=nonlinear).against(lines, False, on_gpu)
+        matrices = replace(self, kernels=nonlinear).against(lines, False)
 
         def by_markers(coding: Coding) -> np.ndarray:
             return Design(lines, coding) @ Design(self.lines, coding).project(dual)
 
         return [
-            times_vector(matrices[name][0], dual)
-            if name in matrices
-            else by_markers(k.coding or self.coding)
+            matrices[name][0] @ dual if name in matrices else by_markers(k.coding or self.coding)
             for name, k in self.kernels.items()
         ]
 
@@ -86,8 +81,8 @@ class MarkerBasis:
 
 
 def _centre(matrix: np.ndarray, row_means: np.ndarray, reference_means: np.ndarray) -> None:
-    matrix -= gpu.beside(row_means[:, None], matrix)
-    matrix -= gpu.beside(reference_means - reference_means.mean(), matrix)
+    matrix -= row_means[:, None]
+    matrix -= reference_means - reference_means.mean()
 
 
 class KernelRows:
@@ -104,8 +99,7 @@ class KernelRows:
 class SuppliedBasis:
     """Kernels that keep their own base population, so none is centred.
 
-    The user gave them, unless a subclass computes them from a pedigree or from parents. They are
-    on the host, whatever `on_gpu` says.
+    The user gave them, unless a subclass computes them from a pedigree or from parents.
     """
 
     def __init__(self, matrices: dict[str, np.ndarray]) -> None:
@@ -119,12 +113,12 @@ class SuppliedBasis:
         return {name: np.array(matrix, order="C") for name, matrix in self.matrices.items()}
 
     def against(
-        self, rows: KernelRows, diagonal: bool, on_gpu: bool = False
+        self, rows: KernelRows, diagonal: bool
     ) -> dict[str, tuple[np.ndarray, np.ndarray | None]]:
         return {
             name: (np.array(rows.matrices[name], order="C"), rows.diagonals[name])
             for name in self.names
         }
 
-    def times(self, rows: KernelRows, dual: np.ndarray, on_gpu: bool = False) -> list[np.ndarray]:
+    def times(self, rows: KernelRows, dual: np.ndarray) -> list[np.ndarray]:
         return [rows.matrices[name] @ dual for name in self.names]

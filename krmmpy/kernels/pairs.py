@@ -11,7 +11,7 @@ from krmmpy.kernels.products import inner_products
 from krmmpy.runtime.compiled import jit
 
 # Identical lines must be exactly 0 apart: a square root would magnify the rounding.
-ROUNDING = 1e-11
+_ROUNDING = 1e-11
 
 
 class Pairs:
@@ -29,9 +29,6 @@ class Pairs:
         """A new array of inner products under any coding."""
         if coding is self.coding and "products" in vars(self):
             return self.products.copy()
-        return self._inner_products(coding)
-
-    def _inner_products(self, coding: Coding) -> np.ndarray:
         left, right = Design(self.left, coding), Design(self.right, coding) if self.right else None
         return inner_products(left, right, self._dtype)
 
@@ -74,12 +71,7 @@ class Pairs:
             norms = [products.diagonal().copy()] * 2
         else:
             norms = [Design(side, coding).squared_norms() for side in self._sides()]
-        return self._to_distances(products, *norms)
-
-    def _to_distances(
-        self, products: np.ndarray, left: np.ndarray, right: np.ndarray
-    ) -> np.ndarray:
-        return _distances_from(products, left, right)
+        return _distances_from(products, *norms)
 
     @cached_property
     def _heterozygosity_distances(self) -> np.ndarray:
@@ -99,17 +91,11 @@ class Pairs:
         return origins.pop() if len(origins) == 1 else None
 
     def _similarity_of_dosages(self, decay: float) -> np.ndarray:
-        total = self._outer_sum(*(np.zeros(side.shape[0]) for side in self._sides()))
-        for markers in self._marker_spans():
-            x, z = (self._block(Design(side, self.coding), markers) for side in self._sides())
-            _add_similarity(total, np.sqrt(decay) * x, np.sqrt(decay) * z)
+        total = np.zeros([side.shape[0] for side in self._sides()])
+        for markers in max(self._sides(), key=lambda side: side.shape[0]).marker_spans():
+            x, z = (Design(s, self.coding).block(markers) for s in self._sides())
+            total += _block_similarity(np.sqrt(decay) * x, np.sqrt(decay) * z)
         return total
-
-    def _marker_spans(self) -> list[slice]:
-        return max(self._sides(), key=lambda side: side.shape[0]).marker_spans()
-
-    def _block(self, design: Design, markers: slice) -> np.ndarray:
-        return design.block(markers)
 
 
 @jit
@@ -120,29 +106,27 @@ def _distances_from(products: np.ndarray, left: np.ndarray, right: np.ndarray) -
         for j in range(right.size):
             norms = left[i] + right[j]
             distance = norms - 2 * row[j]
-            row[j] = distance if distance > ROUNDING * norms else 0.0
+            row[j] = distance if distance > _ROUNDING * norms else 0.0
     return products
 
 
-def _add_similarity(total: np.ndarray, x: np.ndarray, z: np.ndarray) -> None:
-    """Add Σⱼ exp(−(xⱼ − zⱼ)²) for markers × lines blocks.
+def _block_similarity(x: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """Σⱼ exp(−(xⱼ − zⱼ)²) for markers × lines blocks.
 
     exp(−(x − z)²) = Σₖ fₖ(x)·fₖ(z) with fₖ(x) = exp(−x²)·(√2·x)ᵏ/√k!: a few matrix products.
     """
     largest = 2 * float(max(np.abs(x).max(), np.abs(z).max())) ** 2
     if largest > 100:  # the series would be longer than the plain sum
-        for a, b in zip(x, z, strict=True):
-            total += np.exp(-((a[:, None] - b) ** 2))
-        return
+        return np.asarray(sum(np.exp(-((a[:, None] - b) ** 2)) for a, b in zip(x, z, strict=True)))
     left, right = np.exp(-(x**2)), np.exp(-(z**2))
-    total += left.T @ right
-    term, k = 1.0, 0
+    total, term, k = left.T @ right, 1.0, 0
     while k < largest or term > 1e-17 * np.exp(largest):
         k += 1
         term *= largest / k
         left *= np.sqrt(2 / k) * x
         right *= np.sqrt(2 / k) * z
         total += left.T @ right
+    return total
 
 
 class SelfPairs(Pairs):

@@ -44,8 +44,6 @@ class GBLUP(MixedTraits):
         "exact" holds the lines × lines kernel, "markers" the markers × markers one, and
         "iterative" neither; those two fit plots through their adjusted means. "auto" picks by size
         and free memory. "sparse" is exact too, and is the default for a pedigree.
-    device : "cpu" or "cuda"
-        "cuda" runs the exact solver on an NVIDIA GPU, for one trait.
     engine : "native" or "r"
         "r" fits by rrBLUP, or gaston if there are several random terms.
 
@@ -71,13 +69,11 @@ class GBLUP(MixedTraits):
         *,
         kernel: str = "linear",
         solver: str = "auto",
-        device: str = "cpu",
         engine: str = "native",
     ) -> None:
         self.effects = effects
         self.kernel = kernel
         self.solver = solver
-        self.device = device
         self.engine = engine
 
     def _genetic_names(self, fitted: Collection[str]) -> list[str]:

@@ -26,7 +26,6 @@ from krmmpy.models.multivariate.traits import Traits, check_distinct
 from krmmpy.models.rkhs import RKHS
 from krmmpy.models.training import Lines, Training
 from krmmpy.models.values import GeneticValues, lower_traits
-from krmmpy.runtime import gpu
 from krmmpy.runtime.errors import InputError, note, one_of
 
 TRAIT = "trait"
@@ -145,8 +144,6 @@ class JointModel(GenomicModel):
         lower = lower_traits(lower_is_better, names)
         if single.engine != "native":
             raise InputError('A joint fit needs engine="native".')
-        if gpu.is_named(single.get_params().get("device", "cpu")):
-            raise InputError('A joint fit needs device="cpu". On a GPU, fit one trait at a time.')
         self._describe(training, names[0] in lower)
         self.traits_: dict[str, GenomicModel] = {}
         if isinstance(single, BayesianRegression):

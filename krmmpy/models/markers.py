@@ -106,7 +106,7 @@ def _described(panel: MarkerPanel, genetic_map: Source | None) -> pd.DataFrame:
 
 def _variances(model: MixedModel, effects: np.ndarray) -> np.ndarray | None:
     """Var(â), unless the solver has only approximate errors."""
-    own = model.predictor_on_device()
+    own = model.predictor_
     predictor, slot = (own.joint, own.slot) if isinstance(own, TraitPredictor) else (own, 0)
     if not isinstance(predictor, DensePredictor | SlotPredictor):
         return getattr(model, "effect_variances_", None)

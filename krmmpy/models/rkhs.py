@@ -5,6 +5,7 @@ from functools import partial
 
 from krmmpy.kernels.features import FeatureMap
 from krmmpy.kernels.functions import NONLINEAR, Kernel
+from krmmpy.kernels.pairs import Pairs
 from krmmpy.models.mixed.estimator import Kernels, MarkerProblem
 from krmmpy.models.mixed.matrix_free import fit_matrix_free, matrix_free_bytes
 from krmmpy.models.mixed.predictor import Solution
@@ -42,8 +43,6 @@ class RKHS(MixedTraits):
     solver : "auto", "exact" or "nystrom"
         "nystrom" approximates K's non-linear part from `n_landmarks` of the lines.
         "auto" picks by size and memory.
-    device : "cpu" or "cuda"
-        "cuda" runs the exact solver on an NVIDIA GPU, for one trait.
     engine : "native" or "r"
         "r" fits by rrBLUP on kernlab's kernel. R has no rule for "auto", so the rate is krmmpy's.
 
@@ -67,7 +66,6 @@ class RKHS(MixedTraits):
         offset: float = 1.0,
         solver: str = "auto",
         n_landmarks: int = 1000,
-        device: str = "cpu",
         engine: str = "native",
     ) -> None:
         self.kernel = kernel
@@ -77,7 +75,6 @@ class RKHS(MixedTraits):
         self.offset = offset
         self.solver = solver
         self.n_landmarks = n_landmarks
-        self.device = device
         self.engine = engine
 
     @property
@@ -113,7 +110,7 @@ class RKHS(MixedTraits):
             pairs, data = problem.pairs, problem.data
             if problem.dosages.shape[0] > _TUNING_LINES:
                 sample = problem.sample(_TUNING_LINES)
-                pairs = problem.pairs_among(problem.dosages.take_lines(sample))
+                pairs = Pairs(problem.coding, problem.dosages.take_lines(sample))
                 data = data.subset(sample)
             kernel = best_decay(kernel, pairs, data)
         if kind != "polynomial":

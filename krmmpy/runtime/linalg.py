@@ -1,4 +1,4 @@
-"""Dense linear algebra: in place and in SciPy's BLAS, or on the GPU if that holds the matrix."""
+"""Dense linear algebra that works in place, and in SciPy's BLAS."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +8,6 @@ import numpy as np
 import scipy.linalg
 from scipy import sparse
 
-from krmmpy.runtime import gpu
 from krmmpy.runtime.compiled import jit, spans
 from krmmpy.runtime.sparse_cholesky import HAS_CHOLMOD, Pattern
 
@@ -18,20 +17,12 @@ SPARSE_EFFECTS = 1500 if HAS_CHOLMOD else np.inf
 
 
 def dense(matrix: Matrix) -> np.ndarray:
-    return matrix if isinstance(matrix, np.ndarray) or gpu.holds(matrix) else matrix.toarray()
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def add_to_diagonal(matrix: np.ndarray, value: float | np.ndarray) -> np.ndarray:
-    np.fill_diagonal(matrix, gpu.beside(diagonal_of(matrix) + value, matrix))
+    matrix[np.diag_indices_from(matrix)] += value
     return matrix
-
-
-def diagonal_of(matrix: Matrix) -> np.ndarray:
-    return gpu.to_host(matrix.diagonal())
-
-
-def times_vector(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    return gpu.to_host(matrix @ gpu.beside(vector, matrix))
 
 
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -40,24 +31,18 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     NumPy's wheels bring a second BLAS. A loop that takes turns between the two leaves the idle
     one's threads spinning on the cores that the other needs, and is slower than with one thread.
     """
-    if gpu.holds(left) or gpu.holds(right):
-        return gpu.to_host(gpu.send(left) @ gpu.send(right))
     (a, turn_a), (b, turn_b) = ((m, 0) if m.flags.f_contiguous else (m.T, 1) for m in (left, right))
     return scipy.linalg.blas.dgemm(1, a, b, trans_a=turn_a, trans_b=turn_b)
 
 
 def multiply(left: Matrix, right: Matrix) -> Matrix:
     """As `product`, where either side may be sparse."""
-    if gpu.holds(left):
-        return product(left, dense(right))
     both_dense = isinstance(left, np.ndarray) and isinstance(right, np.ndarray)
     return product(left, right) if both_dense else left @ right
 
 
 def cholesky(matrix: np.ndarray) -> Any:
     """The lower factor of a symmetric matrix, which may be overwritten; None if it has none."""
-    if gpu.holds(matrix):
-        return gpu.cholesky(matrix)
     factor, failure = scipy.linalg.lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
     return None if failure else factor
 
@@ -72,38 +57,22 @@ def definite_factor(matrix: np.ndarray) -> np.ndarray:
 def inverse_and_logdet(matrix: np.ndarray) -> tuple[np.ndarray, float]:
     """Of a positive definite matrix, which may be overwritten."""
     factor = definite_factor(matrix)
-    logdet = logdet_from(factor)
+    logdet = 2 * float(np.log(factor.diagonal()).sum())
     return inverse_from(factor), logdet
 
 
-def logdet_from(factor: np.ndarray) -> float:
-    return 2 * float(np.log(diagonal_of(factor)).sum())
-
-
 def solve_lower(factor: np.ndarray, values: np.ndarray, transposed: bool = False) -> np.ndarray:
-    """factor⁻¹ · values, or factor⁻ᵀ · values, in the memory that holds the values."""
-    if gpu.holds(factor):
-        return gpu.beside(gpu.solve_lower(factor, gpu.send(values), transposed), values)
-    values = gpu.to_host(values)
+    """factor⁻¹ · values, or factor⁻ᵀ · values."""
     return scipy.linalg.solve_triangular(factor, values, int(transposed), True, check_finite=False)
-
-
-def invert_lower(factor: np.ndarray) -> np.ndarray:
-    if gpu.holds(factor):
-        return gpu.solve_lower(factor, gpu.cupy().eye(len(factor)).T, False, overwrite=True)
-    return scipy.linalg.lapack.dtrtri(factor, lower=True)[0]
 
 
 def inverse_from(factor: np.ndarray) -> np.ndarray:
     """The inverse of factor · factorᵀ. The factor may be overwritten."""
-    if gpu.holds(factor):
-        half = invert_lower(factor)
-        return half.T @ half
     return mirror_lower(scipy.linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)[0])
 
 
 def squared_rows(matrix: np.ndarray) -> np.ndarray:
-    return gpu.to_host(np.einsum("ij,ij->i", matrix, matrix))
+    return np.einsum("ij,ij->i", matrix, matrix)
 
 
 def independent_columns(matrix: Matrix) -> np.ndarray:

@@ -15,11 +15,9 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import blas
 
-from krmmpy.runtime import gpu
 from krmmpy.runtime.linalg import (
     Matrix,
     add_to_diagonal,
-    diagonal_of,
     inverse_and_logdet,
     multiply,
 )
@@ -29,15 +27,9 @@ Kernels = Sequence[tuple[float, np.ndarray]]  # each with its variance
 
 
 def weighted_sum(kernels: Kernels, out: np.ndarray | None = None) -> np.ndarray:
-    """Σ variance·kernel, with no temporary on the host. `out` may be the first kernel."""
-    (variance, first), *others = kernels
-    if gpu.holds(first):
-        total = np.multiply(first, variance, out=out)
-        for variance, kernel in others:
-            total += variance * kernel
-        return total
-    total = np.multiply(first, variance, out=out, order="C")
-    for variance, kernel in others:
+    """Σ variance·kernel, with no temporary. `out` may be the first kernel."""
+    total = np.multiply(kernels[0][1], kernels[0][0], out=out, order="C")
+    for variance, kernel in kernels[1:]:
         total = blas.daxpy(kernel.ravel(), total.ravel(), a=variance).reshape(total.shape)
     return total
 
@@ -56,7 +48,7 @@ class IndependentCells:
         self.pooled_noise = diagonal(pooled)
         if kernels:
             total = add_to_diagonal(weighted_sum(kernels), pooled + own)
-            if np.min(pooled + own) < 1e-3 * (variance := diagonal_of(total).mean()):
+            if np.min(pooled + own) < 1e-3 * (variance := total.diagonal().mean()):
                 # Centred kernels leave the lines' mean with the noise's variance alone, which would
                 # cost the inverse its digits. The intercept absorbs any variance added to the mean.
                 total += variance / len(pooled)
@@ -96,7 +88,7 @@ class IndependentCells:
     @cached_property
     def inverse_diagonal(self) -> np.ndarray:
         shares = self.pooled_noise.diagonal()[self.line] / self.noise
-        return (1 - shares) / self.noise + shares**2 * diagonal_of(self.line_precision)[self.line]
+        return (1 - shares) / self.noise + shares**2 * self.line_precision.diagonal()[self.line]
 
 
 class LineCells(IndependentCells):

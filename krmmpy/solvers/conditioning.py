@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from krmmpy.runtime.linalg import (
     Matrix,
     add_to_diagonal,
     definite_factor,
     dense,
-    diagonal_of,
-    invert_lower,
     product,
     solve_lower,
     squared_rows,
@@ -44,7 +43,7 @@ class Conditioning:
     """
 
     def __init__(self, genetic: np.ndarray, errors: MeanErrors) -> None:
-        self._diagonal, self._design = diagonal_of(genetic).copy(), errors.design
+        self._diagonal, self._design = genetic.diagonal().copy(), errors.design
         # The floor keeps a singular kernel factorisable when the noise is on the boundary.
         self._noise = errors.noise.clip(1e-10 * float(self._diagonal.max()))
         self._factor = definite_factor(add_to_diagonal(genetic, self._noise))
@@ -88,4 +87,4 @@ class Conditioning:
 
     @cached_property
     def _inverse_diagonal(self) -> np.ndarray:
-        return squared_rows(invert_lower(self._factor).T)
+        return squared_rows(lapack.dtrtri(self._factor, lower=True)[0].T)

@@ -21,9 +21,6 @@ from krmmpy.runtime.linalg import (
     Matrix,
     definite_factor,
     dense,
-    diagonal_of,
-    invert_lower,
-    logdet_from,
     mirror_lower,
     multiply,
     solve_lower,
@@ -71,7 +68,7 @@ class Equations:
         self.errors = y - data.design @ self.effects
         self.solved = self._solve(self.errors[:, None])[:, 0]  # P·y
         logdet = cells.logdet + data.within_df @ np.log(self.residual)
-        logdet += logdet_from(self._root) - np.log(prior[data.n_fixed :]).sum()
+        logdet += 2 * np.log(self._root.diagonal()).sum() - np.log(prior[data.n_fixed :]).sum()
         self.log_likelihood = -(logdet + self.errors @ self.solved + prior @ self.effects**2) / 2
 
     def _cell_covariance(self) -> IndependentCells:
@@ -124,11 +121,11 @@ class Equations:
         """The diagonal of Zᵀ·P·Z for the lines, if the `held` effects of W were known."""
         free = np.delete(np.arange(len(self._root)), held)
         if not free.size:
-            return diagonal_of(self.cells.line_precision)
+            return self.cells.line_precision.diagonal()
         whole = multiply(self._means.T, self._by_line) + self._information
         root = definite_factor(dense(whole)[np.ix_(free, free)])
         inverse = lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
-        return diagonal_of(self.cells.line_precision) - _forms(self._by_line[:, free], inverse)
+        return self.cells.line_precision.diagonal() - _forms(self._by_line[:, free], inverse)
 
     def error_variances(self, rows: np.ndarray) -> np.ndarray:
         """Of these combinations of W's effects."""
@@ -160,8 +157,8 @@ class Equations:
     def traces(self) -> np.ndarray:
         """tr P·D for each variance."""
         data, cells, by_line = self.data, self.cells, self._by_line
-        inverse = invert_lower(self._root)
-        of_lines = diagonal_of(cells.line_precision) - _forms(by_line, inverse)
+        inverse = lapack.dtrtri(self._root, lower=True)[0]
+        of_lines = cells.line_precision.diagonal() - _forms(by_line, inverse)
         of_cells = of_lines
         if self._deviations is not None:
             by_cell = self._deviations + cells.to_cells(by_line)
@@ -173,7 +170,7 @@ class Equations:
                 case _ if k == implied:
                     continue
                 case Related(kernel):
-                    whole = float(np.einsum("ij,ij->", dense(cells.line_precision).T, kernel))
+                    whole = np.einsum("ij,ij->", dense(cells.line_precision).T, kernel)
                     traces[k] = whole - _taken(term, _half(by_line, inverse))
                 case Independent(sizes) if term.name not in data.spans:
                     traces[k] = np.sum(sizes * (of_lines if term.index is data.line else of_cells))

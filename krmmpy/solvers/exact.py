@@ -1,12 +1,11 @@
-"""Exact spectra of a dense kernel, for `Profile`."""
+"""The exact spectrum of a dense kernel, for `Profile`."""
 
 import numpy as np
 from scipy.linalg import lapack
 
 from krmmpy.kernels.functions import checked_variance_among
-from krmmpy.runtime import gpu
 from krmmpy.runtime.compiled import jit
-from krmmpy.runtime.linalg import logdet_from, product, solve_lower
+from krmmpy.runtime.linalg import product
 from krmmpy.solvers.line_data import LineData
 from krmmpy.solvers.profile import FINE_GRID, Profile
 
@@ -18,8 +17,9 @@ def profile_kernel(
 ) -> Profile:
     """Maximise the likelihood under one lines × lines kernel, which is overwritten."""
     kernel_variance = checked_variance_among(kernel)
-    spectrum = (Factorised if gpu.holds(kernel) else Tridiagonal)(data.weigh(kernel), data.between)
-    return Profile(spectrum, data, kernel_variance, penalised, tolerance)
+    return Profile(
+        Tridiagonal(data.weigh(kernel), data.between), data, kernel_variance, penalised, tolerance
+    )
 
 
 class Tridiagonal:
@@ -112,39 +112,3 @@ def _eliminate(
             for b in range(width):
                 grams[k, a, b] = sums[max(a, b), min(a, b), k]
     return logdets, grams
-
-
-class Factorised:
-    """A Cholesky factor of K + λI for each λ, which a GPU makes at the speed of a matrix product.
-
-    The grid is the CPU's, so that both searches take the same steps and end at the same point.
-    """
-
-    grid = FINE_GRID
-
-    def __init__(self, kernel: np.ndarray, columns: np.ndarray) -> None:
-        self._kernel, self._diagonal, self._columns = kernel, kernel.diagonal().copy(), columns
-
-    def release(self) -> np.ndarray:
-        """K, restored in place."""
-        np.fill_diagonal(self._kernel, self._diagonal)
-        return self._kernel
-
-    def _factor(self, ratio: float) -> np.ndarray | None:
-        np.fill_diagonal(self._kernel, self._diagonal + ratio)
-        return gpu.cholesky(self._kernel)
-
-    def evaluate(self, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        width = self._columns.shape[1]
-        logdets, grams = np.full(len(ratios), np.nan), np.zeros((len(ratios), width, width))
-        for k, ratio in enumerate(ratios):
-            if (factor := self._factor(ratio)) is not None:
-                half = solve_lower(factor, self._columns)
-                logdets[k], grams[k] = logdet_from(factor), half.T @ half
-            del factor  # before the next one is allocated
-        return logdets, grams
-
-    def solve(self, ratio: float, contrast: np.ndarray) -> np.ndarray:
-        factor = self._factor(ratio)
-        assert factor is not None  # the search has factorised at this λ
-        return solve_lower(factor, solve_lower(factor, self._columns @ contrast), True)

@@ -11,7 +11,6 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 
-from krmmpy.runtime import gpu
 from krmmpy.runtime.errors import InputError
 from krmmpy.runtime.linalg import independent_columns
 from krmmpy.solvers.conditioning import MeanErrors
@@ -83,9 +82,8 @@ class LineData:
     def weigh(self, kernel: np.ndarray, power: int = 1) -> np.ndarray:
         """Scale a lines × lines kernel by the root weights, in place; with a power of -1, back."""
         if (self.root_weights != 1).any():
-            factors = gpu.beside(self.root_weights**power, kernel)
-            kernel *= factors
-            kernel *= factors[:, None]
+            kernel *= self.root_weights**power
+            kernel *= self.root_weights[:, None] ** power
         return kernel
 
     def errors(self, residual: float) -> MeanErrors:

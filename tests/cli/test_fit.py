@@ -46,15 +46,6 @@ def test_fit_gives_the_estimators_answer_and_a_whole_report(krmmpy, trial):
     assert not re.search(r"""(src|href)="(?!data:|#)|<script|\bnan\b""", report())
 
 
-def test_a_gpu_gives_the_same_ranking_and_never_another_model(krmmpy, trial, cuda):
-    krmmpy(f"{FIT} --trait yield --fixed site --device cuda")
-    expected = kp.GBLUP().fit(trial.X, trial.pheno["yield"], fixed=trial.pheno[["site"]])
-    assert_same_ranking(table(), expected.rank(trial.X))
-    assert kp.load("out/model.krmm").device == "cuda"
-    refusal = krmmpy(f"{FIT} --trait yield --environment site --device cuda", status=2)
-    assert "environment is fitted on the CPU" in refusal.err
-
-
 def test_precisions_and_standard_errors_agree(krmmpy, trial):
     trial.pheno.assign(w=trial.pheno["se"] ** -2).to_csv("pheno.csv")
     krmmpy(f"{FIT} --trait yield --folds 0 --se-column se")

@@ -9,38 +9,20 @@ import numpy as np
 from krmmpy.kernels.basis import MarkerBasis, SuppliedBasis
 from krmmpy.kernels.coding import Design
 from krmmpy.kernels.functions import checked_variance_among
-from krmmpy.kernels.gpu_pairs import BLOCK_BYTES, pairs_class
-from krmmpy.kernels.pairs import Pairs
 from krmmpy.models.mixed.predictor import Solution
 from krmmpy.models.plots import Plots
-from krmmpy.models.training import dense_bytes
 from krmmpy.models.values import GeneticValues
-from krmmpy.runtime import gpu
-from krmmpy.runtime.linalg import mirror_lower, times_vector
+from krmmpy.runtime.linalg import mirror_lower
 from krmmpy.runtime.memory import check_memory
 from krmmpy.solvers.cells import weighted_sum
 from krmmpy.solvers.conditioning import Conditioning, MeanErrors
 from krmmpy.solvers.equations import Equations
 from krmmpy.solvers.estimate import Components
-from krmmpy.solvers.exact import Factorised, Tridiagonal, profile_kernel
+from krmmpy.solvers.exact import Tridiagonal, profile_kernel
 from krmmpy.solvers.line_data import LineData
 from krmmpy.solvers.terms import Related, Term
 
 Basis = MarkerBasis | SuppliedBasis
-
-
-def gpu_bytes(n_lines: int, n_kernels: int) -> float:
-    """One matrix more than on the host, since CuPy does not factorise in place."""
-    return dense_bytes(n_lines, n_kernels + 1) + BLOCK_BYTES
-
-
-def kernel_matrices(
-    basis: Basis, on_gpu: bool, pairs: Pairs | None = None
-) -> dict[str, np.ndarray]:
-    """New matrices among the training lines. `pairs` may hold work already done on them."""
-    if isinstance(basis, MarkerBasis):
-        return basis.among(pairs or pairs_class(on_gpu)(basis.coding, basis.lines))
-    return {name: gpu.send(K) if on_gpu else K for name, K in basis.among().items()}
 
 
 def fit_one_kernel(basis: Basis, kernel: np.ndarray, data: LineData, penalised: bool) -> Solution:
@@ -52,7 +34,7 @@ def fit_one_kernel(basis: Basis, kernel: np.ndarray, data: LineData, penalised: 
         basis, estimate.variances[:1], estimate.dual, estimate.line_means, errors
     )
     solution = Solution.of(profile, name, predictor, predictor.marker_effects)
-    assert isinstance(profile.spectrum, Tridiagonal | Factorised)
+    assert isinstance(profile.spectrum, Tridiagonal)
     predictor.kept_kernels = [data.weigh(profile.spectrum.release(), -1)]
     return solution
 
@@ -99,7 +81,6 @@ class DensePredictor:
     refits: bool  # whether leaving a line out also revises the fixed effects and random factors
     # The fit's kernels, in their lower triangles, until the factor takes their place.
     kept_kernels: list[np.ndarray] | None = field(default=None, init=False, repr=False)
-    on_gpu: bool = field(default=False, init=False)
 
     @classmethod
     def of(
@@ -116,11 +97,6 @@ class DensePredictor:
             effects = variances[0] * Design(basis.lines, basis.coding).project(dual)
         return cls(basis, variances, dual, line_means, errors, effects, refits)
 
-    def use(self, device: str) -> None:
-        """A model that was fitted on a GPU predicts on the CPU where no GPU has room for it."""
-        needed = gpu_bytes(len(self.dual), len(self.variances))
-        self.on_gpu = gpu.is_named(device) and (self.on_gpu or gpu.has_room(needed))
-
     @property
     def batch_size(self) -> int:
         return max(2**23 // len(self.dual), 2048)
@@ -132,7 +108,7 @@ class DensePredictor:
             assert isinstance(self.basis, MarkerBasis)
             parts = [Design(lines, self.basis.coding) @ self.marker_effects]
         elif not uncertainty:
-            parts = self._scaled(self.basis.times(lines, self.dual, self.on_gpu))
+            parts = self._scaled(self.basis.times(lines, self.dual))
         values = GeneticValues(np.sum(parts, axis=0))
         if uncertainty:
             values = GeneticValues.from_variances(values.value, prior, explained)
@@ -160,9 +136,8 @@ class DensePredictor:
 
     def _from_kernels(self, lines: Any) -> np.ndarray:
         conditioning = self._training[0]
-        kernels = self.basis.against(lines, True, self.on_gpu)
-        matrices, diagonals = zip(*kernels.values(), strict=True)
-        parts = self._scaled([times_vector(matrix, self.dual) for matrix in matrices])
+        matrices, diagonals = zip(*self.basis.against(lines, True).values(), strict=True)
+        parts = self._scaled([matrix @ self.dual for matrix in matrices])
         total = weighted_sum(list(zip(self.variances, matrices, strict=True)), out=matrices[0])
         return np.array(
             [*parts, self.variances @ np.array(diagonals), conditioning.explained(total)]
@@ -175,16 +150,14 @@ class DensePredictor:
     def _training(self) -> tuple[Conditioning, list[np.ndarray]]:
         """The factor, and each kernel's part of the training lines' ĝ."""
         kernels, self.kept_kernels, count = self.kept_kernels, None, len(self.dual)
-        if not self.on_gpu:
-            needed = 8.0 * count**2 * (1 if kernels else len(self.variances) + 1)
-            instead = "Predict without them, or on a larger machine."
-            check_memory(needed, f"Computing standard errors from {count} lines", instead)
-        kernels = kernels or list(kernel_matrices(self.basis, self.on_gpu).values())
-        kernels = [kernel if gpu.holds(kernel) else mirror_lower(kernel) for kernel in kernels]
-        parts = self._scaled([times_vector(kernel, self.dual) for kernel in kernels])
+        needed = 8.0 * count**2 * (1 if kernels else len(self.variances) + 1)
+        instead = "Predict without them, or on a larger machine."
+        check_memory(needed, f"Computing standard errors from {count} lines", instead)
+        kernels = kernels or list(self.basis.among().values())
+        parts = self._scaled([mirror_lower(kernel) @ self.dual for kernel in kernels])
         genetic = weighted_sum(list(zip(self.variances, kernels, strict=True)), out=kernels[0])
         return Conditioning(genetic, self.errors), parts
 
     def __getstate__(self) -> dict[str, object]:
         state = {name: value for name, value in vars(self).items() if name != "_training"}
-        return state | {"kept_kernels": None, "on_gpu": False}
+        return state | {"kept_kernels": None}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,28 +18,18 @@ from krmmpy.data.records import Records
 from krmmpy.kernels.basis import MarkerBasis, SuppliedBasis
 from krmmpy.kernels.coding import Coding
 from krmmpy.kernels.functions import Kernel
-from krmmpy.kernels.gpu_pairs import pairs_class
 from krmmpy.kernels.pairs import Pairs
 from krmmpy.models.base import Batch, GenomicModel
 from krmmpy.models.hybrids import HybridPanel, Hybrids
 from krmmpy.models.means import AdjustedMeans, needs_adjusting
-from krmmpy.models.mixed.dense import (
-    Basis,
-    DensePredictor,
-    fit_one_kernel,
-    gpu_bytes,
-    kernel_matrices,
-    kernel_terms,
-    plot_solution,
-)
-from krmmpy.models.mixed.predictor import Predictor, Solution
+from krmmpy.models.mixed.dense import Basis, fit_one_kernel, kernel_terms, plot_solution
+from krmmpy.models.mixed.predictor import Solution
 from krmmpy.models.mixed.sparse import PedigreeFit
 from krmmpy.models.pedigrees import PedigreeBasis, as_related
 from krmmpy.models.plots import DENSE_EFFECTS, Plots, is_plain
 from krmmpy.models.supplied import KernelLines
 from krmmpy.models.training import DENSE_LINES, Lines, Training, dense_bytes
 from krmmpy.models.values import GeneticValues
-from krmmpy.runtime import gpu
 from krmmpy.runtime.errors import InputError, note, one_of
 from krmmpy.runtime.memory import check_memory, free_memory
 from krmmpy.runtime.sparse_cholesky import HAS_CHOLMOD
@@ -54,7 +44,6 @@ class MarkerProblem:
     """The training lines' markers, and their records as one value a line."""
 
     training: Training
-    on_gpu: bool = False
 
     @property
     def dosages(self) -> Dosages:
@@ -67,10 +56,7 @@ class MarkerProblem:
     @cached_property
     def pairs(self) -> Pairs:
         """It keeps the distances that choosing a kernel computes, for the fit to use."""
-        return self.pairs_among(self.dosages)
-
-    def pairs_among(self, lines: Dosages) -> Pairs:
-        return pairs_class(self.on_gpu)(self.coding, lines)
+        return Pairs(self.coding, self.dosages)
 
     @cached_property
     def means(self) -> AdjustedMeans | None:
@@ -117,7 +103,6 @@ class MixedModel(GenomicModel):
 
     kernel: str
     solver: str
-    device: str
     engine: str
 
     @property
@@ -153,43 +138,34 @@ class MixedModel(GenomicModel):
         return str(self.kernel).lower() == "precomputed"
 
     def _fit_terms(self, training: Training) -> np.ndarray:
-        in_r, on_gpu = delegated(self.engine), gpu.is_named(self.device)
-        if in_r and on_gpu:
-            raise InputError('engine="r" needs device="cpu".')
-        if (exactly := in_r or on_gpu) and self.solver not in ("auto", "exact"):
-            setting = 'engine="r"' if in_r else 'device="cuda"'
-            raise InputError(f"{setting} solves exactly. Leave solver alone.")
+        in_r = delegated(self.engine)
+        if in_r and self.solver not in ("auto", "exact"):
+            raise InputError('engine="r" solves exactly. Leave solver alone.')
         if isinstance(training.lines, PedigreeBasis):
             wanted = one_of("solver", self.solver, ("auto", "sparse", "exact"))
             usual = wanted == "auto" and (HAS_CHOLMOD or training.records.maternal)
-            if (usual or wanted == "sparse") and not exactly:
+            if (usual or wanted == "sparse") and not in_r:
                 return self._fit_sparse(training, training.lines)
         if training.records.maternal:
-            raise InputError(
-                'Maternal effects need solver="sparse", engine="native" and device="cpu".'
-            )
+            raise InputError('Maternal effects need solver="sparse" and engine="native".')
         basis: Basis
-        problem, gpu_free = MarkerProblem(training, on_gpu), gpu.free_memory() if on_gpu else 0
+        problem = MarkerProblem(training)
         if isinstance(training.lines, SuppliedBasis):
             basis = training.lines
             needs = {"exact": dense_bytes(len(training.records.rows), 2 * len(basis.names))}
         else:
             basis = MarkerBasis(training.lines, problem.coding, self._kernels(problem))
-            needs = {"exact": 0.0} if on_gpu else self._solvers(problem, basis.kernels)
-        if on_gpu:
-            needed = gpu_bytes(len(training.records.rows), len(basis.names))
-            instead = 'Use device="cpu", which has solvers that need less.'
-            check_memory(needed, f"A GPU fit of {self.n_lines_} lines", instead, gpu_free)
-        if self._choose(needs, training, exactly) != "exact":
+            needs = self._solvers(problem, basis.kernels)
+        if self._choose(needs, training, in_r) != "exact":
             assert isinstance(basis, MarkerBasis)
             solution = self._solve_large(problem, self._large_solver(problem, basis.kernels))
         else:
-            pairs = problem.pairs if isinstance(basis, MarkerBasis) else None
-            matrices = kernel_matrices(basis, on_gpu, pairs)
-            del problem, pairs  # frees the distances
+            matrices = (
+                basis.among(problem.pairs) if isinstance(basis, MarkerBasis) else basis.among()
+            )
+            del problem  # frees the distances
             solve = self._solve_in_r if in_r else self._solve_exactly
             solution = solve(training, basis, matrices)
-            cast(DensePredictor, solution.predictor).on_gpu = on_gpu
         self._report(solution, basis.names)
         return solution.coefficients
 
@@ -326,17 +302,11 @@ class MixedModel(GenomicModel):
         elif not components.values[-1]:
             note("REML puts the residual variance at 0, so the model passes through every record.")
 
-    def predictor_on_device(self) -> Predictor:
-        """`device` may have been set anew, or the model loaded on another machine."""
-        if isinstance(self.predictor_, DensePredictor):
-            self.predictor_.use(self.device)
-        return self.predictor_
-
     def _batch_size(self) -> int:
         return self.predictor_.batch_size
 
     def _genetic_values(self, lines: Batch, uncertainty: bool) -> GeneticValues:
-        values = self.predictor_on_device().evaluate(lines, uncertainty)
+        values = self.predictor_.evaluate(lines, uncertainty)
         if values.se is not None and np.isnan(values.se).any():
             note("A line without a column of its own in the kernel has no standard error.")
         return values
@@ -348,7 +318,7 @@ class MixedModel(GenomicModel):
         duplicated samples are left out together. The exact and sparse solvers are exact.
         """
         check_is_fitted(self)
-        held_out = self.predictor_on_device().held_out()
+        held_out = self.predictor_.held_out()
         both = np.column_stack([self.line_means_, held_out])[self.sample_lines_]
         index = self.training_ids_ or None
         return pd.DataFrame(both + self.fixed_coefficients_[0], index, ["observed", "predicted"])
@@ -359,7 +329,7 @@ class MixedModel(GenomicModel):
         if not isinstance(self.panel_, HybridPanel):
             raise InputError("Only a model that was fitted to Hybrids has combining abilities.")
         tables = [
-            labels.assign(**self.predictor_on_device().evaluate(rows, True).table())
+            labels.assign(**self.predictor_.evaluate(rows, True).table())
             for labels, rows in self.panel_.parents_alone(X)
         ]
         table = pd.concat(tables).rename(columns={"genetic_value": "gca"})
